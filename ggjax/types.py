@@ -1,0 +1,35 @@
+"""Types shared by every floor of the package."""
+
+import dataclasses
+from typing import Any, Protocol, TypeVar, dataclass_transform
+
+import jax
+from jaxtyping import Array, Float
+
+Cloud = Float[Array, "n 3"]
+Scores = Float[Array, "classes"]
+Key = Array
+Scalar = Array | float
+"""A numeric setting: a Python number, or a tracer when it is swept under `vmap`."""
+
+T = TypeVar("T")
+
+
+class Function(Protocol):
+    """A callable pytree on one cloud: a classifier gives scores; a defense or an autoencoder gives points.
+
+    Without a key the result is deterministic. `jax.tree_util.Partial(f, weights)` is the simplest such pytree.
+    """
+
+    def __call__(self, points: Cloud, key: Key | None = None) -> Array: ...
+
+
+def static(default: Any = dataclasses.MISSING) -> Any:
+    """Marks a field of a `pytree` that fixes shapes or control flow, so that changing it recompiles."""
+    return dataclasses.field(default=default, metadata={"static": True})
+
+
+@dataclass_transform(frozen_default=True, kw_only_default=True)
+def pytree(cls: type[T]) -> type[T]:
+    """Makes a frozen, keyword-only dataclass whose fields are pytree children unless marked `static`."""
+    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, kw_only=True)(cls))
