@@ -1,0 +1,31 @@
+"""Attacks on point-cloud classifiers. Each factory takes its networks and settings and returns an `Attack`."""
+
+from ggjax.attacks.adam import adam_init, adam_step
+from ggjax.attacks.add_points import add
+from ggjax.attacks.controls import noise, none
+from ggjax.attacks.drop import saliency
+from ggjax.attacks.gradient import ifgsm, pgd, siadv
+from ggjax.attacks.interface import Attack, Candidate
+from ggjax.attacks.local_patches import l3a
+from ggjax.attacks.probing import siadv_query, simba, simba_pp
+from ggjax.attacks.two_views import advpc, aof
+
+__all__ = [
+    "Attack",
+    "Candidate",
+    "adam_init",
+    "adam_step",
+    "add",
+    "advpc",
+    "aof",
+    "ifgsm",
+    "l3a",
+    "noise",
+    "none",
+    "pgd",
+    "saliency",
+    "siadv",
+    "siadv_query",
+    "simba",
+    "simba_pp",
+]
