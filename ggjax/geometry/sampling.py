@@ -1,0 +1,40 @@
+"""Farthest-point sampling."""
+
+from functools import partial
+
+import jax
+import jax.numpy as jnp
+from jax import lax
+from jaxtyping import Array, Int
+
+from ggjax.errors import InputError
+from ggjax.geometry.backends import dispatch
+from ggjax.geometry.numerics import first_max
+from ggjax.types import Cloud
+
+
+@partial(jax.jit, static_argnames=("count", "repeat"))
+def farthest_points(points: Cloud, count: int, start: Array | int = 0, *, repeat: bool = False) -> Int[Array, "count"]:
+    """Indices of `count` points, each the farthest from those before it; ties go to the lowest index.
+
+    The indices are all different. With `repeat`, index 0 is picked again and again once the distinct points run out,
+    and `count` may exceed the number of points: the field's networks do so, and their checkpoints depend on it.
+    """
+    if count > len(points) and not repeat:
+        raise InputError(f"cannot sample {count} different points from a cloud of {len(points)}")
+    points, first = lax.stop_gradient(points.astype(jnp.float32)), jnp.asarray(start, jnp.int32)
+    return dispatch(_farthest, "farthest", len(points), points, first, count=count, repeat=repeat)
+
+
+def _farthest(points: Cloud, start: Array, count: int, repeat: bool) -> Array:
+    axes = points.T
+
+    def pick(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
+        gap, last = carry
+        centre = lax.dynamic_index_in_dim(points, last, keepdims=False, allow_negative_indices=False)
+        gap = jnp.minimum(gap, sum((axes[i] - centre[i]) ** 2 for i in range(3)))
+        if not repeat:
+            gap = jnp.where(jnp.arange(len(points)) == last, -1.0, gap)
+        return (gap, first_max(gap)), last
+
+    return lax.scan(pick, (jnp.full(len(points), jnp.inf, points.dtype), start), length=count)[1]
