@@ -1,0 +1,133 @@
+"""Layers over neighbourhoods. A linear map of [xⱼ − xᵢ, xᵢ] is a sum of two per-point maps, so they multiply first."""
+
+from typing import NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jax import Array
+
+from ggjax import geometry
+from ggjax.geometry import rows
+from ggjax.models.linear import Layer, Linear, leaky, pooled_mlp
+from ggjax.types import Cloud, Key
+
+
+def sample_centres(points: Cloud, count: int, key: Key | None = None) -> Array:
+    """Farthest-point sampling as the field's networks do it, from a random point or, without a key, the first."""
+    start = 0 if key is None else jax.random.randint(key, (), 0, len(points))
+    return geometry.farthest_points(points, count, start, repeat=True)
+
+
+def subkey(key: Key | None, index: int) -> Key | None:
+    """An independent key, if there is one."""
+    return None if key is None else jax.random.fold_in(key, index)
+
+
+def interpolate(points: Cloud, centres: Cloud, features: Array) -> Array:
+    """The centres' features at each point: those of the three nearest, weighted by inverse squared distance."""
+    near = geometry.knn(centres, 3, points)
+    weights = 1 / (jnp.sum((rows(centres, near) - points[:, None]) ** 2, -1, keepdims=True) + 1e-8)
+    weights /= weights.sum(1, keepdims=True)
+    return sum((weights[:, i] * rows(features, near[:, i]) for i in range(3)), jnp.zeros(()))
+
+
+@jax.custom_jvp
+def neighbour_max(features: Array, neighbours: Array) -> Array:
+    """Each channel's maximum over each neighbourhood."""
+    return rows(features, neighbours).max(1)
+
+
+@neighbour_max.defjvp
+def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
+    """Only the winning neighbour has a gradient."""
+    features, neighbours = primals
+    gathered = rows(features, neighbours)
+    best = gathered.max(1)
+    index = jnp.where(gathered == best[:, None], neighbours[..., None].astype(jnp.float32), len(features) - 1)
+    return best, jnp.take_along_axis(tangents[0], index.min(1).astype(jnp.int32), 0, mode="promise_in_bounds")
+
+
+class Scale(NamedTuple):
+    """One ball size of a set abstraction, and the widths of its MLP."""
+
+    radius: float
+    neighbours: int
+    widths: tuple[int, ...]
+
+
+class SetAbstraction(Layer):
+    """PointNet++'s layer: an MLP over [features, offset] in balls around sampled centres, then the maximum.
+
+    Returns the centres and their features, the scales joined.
+    """
+
+    centres: int
+    scales: tuple[Scale, ...]
+    normed: bool = True
+
+    @nn.compact
+    def __call__(self, points: Cloud, features: Array | None = None, key: Key | None = None) -> tuple[Cloud, Array]:
+        centres = rows(points, sample_centres(points, self.centres, key))
+        pooled = []
+        for i, (radius, count, widths) in enumerate(self.scales):
+            groups = geometry.ball_query(points, centres, radius, count)
+            inputs = 3 if features is None else features.shape[1] + 3
+            first = Linear(inputs, widths[0], self.normed, name=f"scale{i}_0")
+            if features is None:
+                edges = first(self.narrow(rows(points, groups) - centres[:, None]))
+            else:
+                source = jnp.concatenate([features, points], 1) @ first.kernel
+                edges = first.finish(self.narrow(rows(source, groups) - (centres @ first.kernel[-3:])[:, None]))
+            pooled.append(pooled_mlp(nn.relu(edges), widths[1:], f"scale{i}_", normed=self.normed, first=1))
+        return centres, nn.relu(jnp.concatenate(pooled, 1))
+
+
+def split_edge_map(kernel: Array, features: Array, centres: Array) -> tuple[Array, Array]:
+    """Per-point maps whose sum, `source[j] + centre[i]`, is [xⱼ − cᵢ, cᵢ] @ kernel."""
+    relative, absolute = jnp.split(kernel, 2)
+    return features @ relative, centres @ (absolute - relative)
+
+
+class EdgeConv(Layer):
+    """DGCNN's layer: a linear map of [xⱼ − xᵢ, xᵢ], norm, leaky ReLU, and the maximum over the neighbours j."""
+
+    features: int
+
+    @nn.compact
+    def __call__(self, x: Array, neighbours: Array) -> Array:
+        edge = Linear(2 * x.shape[1], self.features, name="edge")
+        source, centre = split_edge_map(edge.kernel, x, x)
+
+        def moments() -> tuple[Array, Array]:
+            share = jnp.zeros(len(x)).at[neighbours].add(1 / neighbours.size)[:, None]
+            around = rows(x, neighbours).mean(1) @ edge.kernel[: x.shape[1]]
+            square = jnp.sum(share * source**2, 0) + jnp.mean(centre * (2 * around + centre), 0)
+            return jnp.mean(around + centre, 0), square
+
+        scale, shift = edge.norm.affine(moments)
+        return leaky(neighbour_max(source * scale, neighbours) + centre * scale + shift)
+
+
+def position_code(linear: Linear, points: Cloud, neighbours: Array) -> tuple[Array, Array]:
+    """Per-point maps whose sum, `source[j] + centre[i]`, is `linear` of CurveNet's [pᵢ, pⱼ, pⱼ − pᵢ]."""
+    around, own = jnp.broadcast_arrays(rows(points, neighbours), points[:, None])
+    kernel, shift = linear.folded(jnp.concatenate([own, around, around - own], -1))
+    return points @ (kernel[3:6] + kernel[6:]), points @ (kernel[:3] - kernel[6:]) + shift
+
+
+class LocalAggregation(Layer):
+    """CurveNet's layer: the mean over neighbours of an MLP of fⱼ − fᵢ plus a code of the two positions."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, x: Array, neighbours: Array) -> Array:
+        width = x.shape[1]
+        source, centre = position_code(Linear(9, width, name="position"), points, neighbours)
+        edges = self.narrow(leaky(rows(source + x, neighbours) + (centre - x)[:, None]))
+        return leaky(Linear(width, width, name="edge")(edges)).mean(1, jnp.float32)
+
+
+def pool_in_balls(points: Cloud, x: Array, count: int, radius: float, k: int) -> tuple[Cloud, Array]:
+    """`count` sampled centres, each with the maximum of the features in its ball."""
+    centres = rows(points, sample_centres(points, count))
+    return centres, neighbour_max(x, geometry.ball_query(points, centres, radius, k))
