@@ -1,6 +1,7 @@
 """NPY, NPZ and HDF5 files, which hold one cloud or a batch, and perhaps labels."""
 
 import contextlib
+import zipfile
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
@@ -30,10 +31,15 @@ def open_arrays(path: Path) -> Iterator[Mapping[str, Any]]:
     elif path.suffix.lower() == ".npy":
         yield {"data": np.lib.format.open_memmap(path, mode="r")}
     else:
-        with path.open("rb") as stream, np.lib.npyio.NpzFile(stream) as file:
-            size = max((member.file_size for member in file.zip.infolist()), default=0)
-            limits.check(size, limits.MAX_FILE_BYTES, "bytes in one array", "save it as HDF5")
+        with zipfile.ZipFile(path) as archive:
+            size = max((member.file_size for member in archive.infolist()), default=0)
+        limits.check(size, limits.MAX_FILE_BYTES, "bytes in one array", "save it as HDF5")
+        with np.load(path) as file:
             yield file
+
+
+def _may_be_points(array: Any) -> bool:
+    return bool(array.dtype.names) or (array.ndim > 1 and array.shape[-1] > 2)
 
 
 def cloud_keys(arrays: Mapping[str, Any]) -> dict[str | None, str]:
@@ -42,7 +48,7 @@ def cloud_keys(arrays: Mapping[str, Any]) -> dict[str | None, str]:
     if by_split:
         return by_split
     known = [key for key in _CLOUD_KEYS if key in arrays]
-    candidates = known[:1] or [key for key in arrays if len(shape := arrays[key].shape) > 1 and shape[-1] > 2]
+    candidates = known[:1] or [key for key in arrays if _may_be_points(arrays[key])]
     if len(candidates) != 1:
         raise InputError(f"cannot tell which of its arrays ({', '.join(arrays)}) holds the points; name it 'points'")
     return {None: candidates[0]}

@@ -55,21 +55,21 @@ def _returns(points: np.ndarray) -> np.ndarray:
 
 
 def read_off(path: Path) -> Shape:
-    from trimesh.exchange.off import load_off
-
-    def counts(content: bytes) -> tuple[int, int, bytes]:
-        match = re.match(rb"\s*[CN]*OFF\s*(\d+)\s+(\d+)[^\n]*", content := re.sub(rb"#[^\n]*", b"", content))
-        if not match:
-            raise InputError("it does not start with OFF and the counts of vertices and faces")
-        return int(match[1]), int(match[2]), content[match.end() :]
-
+    """Not by trimesh's loader, which takes a truncated file for whole and fails on faces of five corners."""
     limits.check_points(_declared(rb"OFF\s*(?:#.*\s+)*(\d+)", _head(path)))
-    vertices, faces, body = counts(_clean_text(path).getvalue())
-    _check_whole(sum(1 for line in io.BytesIO(body) if line.strip()), vertices + faces, "vertices and faces")
-    last = body.rstrip().rpartition(b"\n")[2].split()
-    if faces and len(last) <= int(last[0]):
-        raise InputError("it is truncated in its last face")
-    return _joined(load_off(io.BytesIO(b"OFF\n%d %d 0%b" % (vertices, faces, body))))
+    content = re.sub(r"#.*", "", text.decode(path.read_bytes()))
+    header = re.match(r"\s*[CN]*OFF\s*(\d+)\s+(\d+).*", content)
+    if not header or not int(header[1]):
+        raise InputError("it does not start with OFF and the counts of vertices and faces")
+    vertices, faces = int(header[1]), int(header[2])
+    lines = [line for line in content[header.end() :].split("\n") if line.strip()]
+    _check_whole(len(lines), vertices + faces, "vertices and faces")
+    points = np.loadtxt(lines[:vertices], usecols=range(3), ndmin=2)
+    lines = lines[vertices : vertices + faces]
+    if lines and all(line.startswith("3 ") for line in lines):
+        return Shape(points, np.loadtxt(lines, np.int64, usecols=range(1, 4), ndmin=2))
+    polygons = [[int(row[1 + corner]) for corner in range(int(row[0]))] for row in map(str.split, lines)]
+    return _joined({"vertices": points, "faces": polygons})
 
 
 def read_ply(path: Path) -> Shape:
@@ -139,7 +139,7 @@ def read_pcd(path: Path) -> Shape:
         # pypcd4 takes single spaces only; SIZE 8 keeps all the digits of a scan at a large offset.
         content = re.sub(rb"(?m)^ | $", b"", re.sub(rb"[ \t]{2,}|\t", b" ", _clean_text(path).getvalue()))
         content = re.sub(rb"(?m)^SIZE .*", lambda line: line[0].replace(b"4", b"8"), content, count=1)
-        cloud = PointCloud.from_fileobj(io.BytesIO(content))
+        cloud = PointCloud.from_fileobj(io.BytesIO(content))  # type: ignore[arg-type]
     if not {"x", "y", "z"} <= set(cloud.fields):
         raise InputError(f"its fields are {', '.join(cloud.fields)}, without x, y and z")
     points = np.column_stack([cloud.pc_data[axis] for axis in "xyz"]).astype(np.float64)

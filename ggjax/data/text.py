@@ -13,11 +13,13 @@ from ggjax.data import limits
 from ggjax.errors import InputError
 
 _SAMPLE_LINES = 200
+_SAMPLE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 1 << 21
 _DELIMITERS = (";", "|", "\t", None, ",")
 """In order of trial; None is any white space. The comma comes last because it may be the decimal mark."""
 _COMMENTS = ("#", "//", "%")
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\s]*\d|\d+|[.,]\d+)\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
+_TOTAL = re.compile(r'\n"?(?:(?:grand )?totals?|sum|mean|average)\b[^\n]*\s*\Z', re.IGNORECASE)
 _AXES = [
     re.compile(
         rf"(?:(?:pos|position|points?|coords?|coordinates?)\W?_?)?{axis}(?:\W?_?(?:coord\w*|pos\w*|[cm]?m))?|{alias}"
@@ -98,6 +100,33 @@ def _decimal_mark(values: list[str]) -> str:
     return ","
 
 
+def _header(preamble: list[str], delimiter: str | None) -> tuple[int, list[str]] | None:
+    """The line that titles x, y and z, and its titles."""
+    headers = [(number, _titles(line, delimiter)) for number, line in enumerate(preamble)]
+    number, titles = max(reversed(headers), key=lambda header: len(_axes(header[1])), default=(0, []))
+    if len(_axes(titles)) == 2:
+        raise InputError(f"line {number + 1} titles only two of the columns x, y and z")
+    return (number, titles) if len(_axes(titles)) == 3 else None
+
+
+def _columns(rows: list[list[str]], numeric: tuple[int, ...], titles: list[str], commas: bool) -> tuple[int, ...]:
+    whole = [all(re.fullmatch(r"[-+]?\d+", row[column]) for row in rows) for column in numeric[:3]]
+    if commas and all(whole) and len(numeric) >= 6 and len(titles) < len(numeric):
+        raise InputError(
+            "its commas may separate columns or mark decimals; save it with semicolons between columns, "
+            "or title every column in a header such as x,y,z,r,g,b"
+        )
+    if not titles:
+        return numeric[: 4 if whole[0] else 3]
+    # R leaves its column of row numbers without a title.
+    numbered = len(rows) > 3 and all(row[0] == str(number) for number, row in enumerate(rows, 1))
+    return tuple(column + (numbered and len(titles) == len(rows[0]) - 1) for column in _axes(titles))
+
+
+def _not_a_row(number: int, line: str) -> InputError:
+    return InputError(f"line {number} is cut short or is not a row like the others: {line[:80]!r}")
+
+
 def _survey(lines: list[str]) -> tuple[_Dialect, int]:
     """How the rows are written, judged by the most common form among the first lines, and the line they start at."""
     forms = [_form(line) for line in lines]
@@ -105,34 +134,25 @@ def _survey(lines: list[str]) -> tuple[_Dialect, int]:
     if not votes:
         raise InputError(f"no row of three numbers x, y, z in its first {_SAMPLE_LINES} lines")
     form = votes.most_common(1)[0][0]
-    delimiter, columns = form
-    start = forms.index(form)
+    delimiter, start = form[0], forms.index(form)
     rows = [_fields(line, delimiter) for line, each in zip(lines, forms, strict=True) if each == form]
     if rows[0] == [str(column) for column in range(len(rows[0]))] and "." in "".join(lines[start + 1 : start + 2]):
         start, rows = start + 1, rows[1:] or rows  # pandas titles unnamed columns 0, 1, 2
-    numeric = collections.Counter(map(_numeric, rows)).most_common(1)[0][0]
+    header, titles = _header(lines[:start], delimiter) or (start - 1, [])
+    for number, line in enumerate(lines[: header + 1], 1):
+        fields = _fields(line, delimiter)
+        fractions = [column for column in _numeric(fields) if re.search("[.,]", fields[column])]
+        broken = fractions[:1] == [0] or (len(fractions) > 1 and len(fields) == len(rows[0]))
+        if broken and not line.lstrip().startswith(_COMMENTS):
+            raise _not_a_row(number, line)
 
-    headers = [(number, _titles(line, delimiter)) for number, line in enumerate(lines[:start])]
-    number, titles = max(reversed(headers), key=lambda header: len(_axes(header[1])), default=(0, []))
-    named = _axes(titles)
-    if len(named) == 2:
-        raise InputError(f"line {number + 1} titles only two of the columns x, y and z")
-    if len(named) == 3:
-        columns, start = tuple(named), number + 1
-    if delimiter == "," and len(numeric) >= 6 and not (len(named) == 3 and len(titles) >= len(rows[0])):
-        if all(re.fullmatch(r"[-+]?\d+", row[column]) for row in rows for column in form[1]):
-            raise InputError(
-                "its commas may separate columns or mark decimals; save it with semicolons between columns, "
-                "or title every column in a header such as x,y,z,r,g,b"
-            )
-    elif len(named) == 3 and titles[0] == "x" and len(titles) == len(rows[0]) - 1 and rows[0][0] in ("0", "1"):
-        if len(rows) > 1 and rows[1][0] == str(int(rows[0][0]) + 1):
-            columns = tuple(column + 1 for column in columns)  # R leaves its row names without a title
-    if len(named) < 3 and len(numeric) > 3 and all(row[columns[0]].isdigit() for row in rows):
-        columns = numeric[:4]
+    numeric = collections.Counter(map(_numeric, rows)).most_common(1)[0][0]
+    columns = _columns(rows, numeric, titles, delimiter == ",")
     decimal = _decimal_mark([row[column] for row in rows for column in columns if column < len(row)])
     width = max(columns if delimiter else numeric + columns) + 1
-    return _Dialect(delimiter, decimal, columns, width), start
+    # Between the header and the rows may stand units and a count. Anything else there is a faulty row.
+    faulty = (row for row in range(header + 1, start) if re.search(r"\d", lines[row]) and _count(lines[row]) is None)
+    return _Dialect(delimiter, decimal, columns, width), next(faulty, start)
 
 
 def _number(field: str, decimal: str) -> float:
@@ -172,7 +192,7 @@ def _parse_lines(block: str, first: int, dialect: _Dialect, preamble: list[str],
                     raise ValueError
                 rows.append([_number(fields[column], dialect.decimal) for column in dialect.columns])
             except ValueError:
-                raise InputError(f"line {number} is cut short or is not a row like the others: {line[:80]!r}") from None
+                raise _not_a_row(number, line) from None
             if not np.isfinite(rows[-1]).all():
                 raise InputError(f"line {number} has a NaN or infinite coordinate")
     return np.array(rows).reshape(-1, len(dialect.columns))
@@ -205,13 +225,12 @@ def read_table(path: Path) -> np.ndarray:
     """The x, y, z columns of a text file."""
     _check_length(path)
     text = decode(path.read_bytes())
-    head = text[:_BLOCK_CHARACTERS].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
+    head = text[:_SAMPLE_CHARACTERS].split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES]
     dialect, line = _survey(head)
     preamble = head[:line]
-    for number, above in enumerate(preamble, 1):
-        if re.match(r"\s*[-+]?\d*[.,]\d+(?:e[-+]?\d+)?(?:[\s,;|]|$)", above):
-            raise InputError(f"line {number} is cut short or is not a row like the others: {above[:80]!r}")
     counts = [count for count in map(_count, preamble) if count is not None][-1:]
+    if _TOTAL.search(text[-1000:]):
+        raise InputError("it ends in a spreadsheet's row of totals, which is no point; delete that row")
 
     tables = [np.empty((0, len(dialect.columns)))]
     for block in _blocks(text, sum(len(above) + 1 for above in preamble)):
