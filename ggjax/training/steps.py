@@ -1,0 +1,100 @@
+"""The compiled parts of training. Batches are spread over all devices; weights and data are copied to each."""
+
+import dataclasses
+from functools import partial
+from typing import Any, NamedTuple
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax import Array
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from ggjax import zoo
+from ggjax.models import BATCH
+from ggjax.training import augmentation
+from ggjax.training.tasks import Example, Task
+from ggjax.types import Cloud, Key
+
+_ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(b2=0.99))
+
+
+class State(NamedTuple):
+    model: zoo.Model
+    moments: optax.OptState
+
+
+def start(model: zoo.Model) -> State:
+    """The state before the first step."""
+    return State(model, jax.jit(_ADAM.init)(model.variables["params"]))
+
+
+def everywhere(tree: Any) -> Any:
+    """A copy of the arrays on every device."""
+    sharding = _sharding()
+    return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.array(x), np.shape(x)), tree)
+
+
+@partial(jax.jit, donate_argnums=0)
+def update(
+    state: State, task: Task, examples: Example, batch: Array, seed: int, step: int, rate: float, decay: float
+) -> tuple[State, Array]:
+    """One AdamW step on the examples at the indices `batch`. Returns the mean loss too."""
+    model = state.model
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(batch))
+    chosen = jax.lax.with_sharding_constraint(jax.tree.map(lambda x: x[batch], examples), _sharding(BATCH))
+
+    def mean_loss(params: Any) -> tuple[Array, Any]:
+        each = partial(_loss, model.module, {**model.variables, "params": params}, model, task)
+        values, statistics = jax.vmap(each, axis_name=BATCH, out_axes=(0, None))(keys, chosen)
+        return values.mean(), statistics
+
+    with jax.default_matmul_precision("default"):
+        (loss, statistics), grads = jax.value_and_grad(mean_loss, has_aux=True)(model.variables["params"])
+    directions, moments = _ADAM.update(grads, state.moments)
+    params = jax.tree.map(lambda p, d: p - rate * (d + decay * (p.ndim > 1) * p), model.variables["params"], directions)
+    return State(dataclasses.replace(model, variables={**statistics, "params": params}), moments), loss
+
+
+def _loss(module: nn.Module, variables: Any, frozen: zoo.Model, task: Task, key: Key, example: Example) -> Any:
+    sampling, dropout, key = jax.random.split(key, 3)
+    changed: dict[str, Any] = {}
+
+    def network(points: Cloud) -> Array:
+        mutable = ["batch_stats", "penalties"]
+        output, collections = module.apply(variables, points, sampling, mutable=mutable, rngs={"dropout": dropout})
+        changed.update(collections)
+        return output
+
+    loss = task.loss(network, frozen, key, example)
+    return loss + sum(jax.tree.leaves(changed.pop("penalties", {}))), changed
+
+
+@jax.jit
+def measure(model: zoo.Model, task: Task, examples: Example) -> dict[str, Array]:
+    """The means of the task's figures."""
+    padded, width = _padded(examples, 32)
+    with jax.default_matmul_precision("default"):
+        figures = jax.lax.map(partial(task.measure, model), padded, batch_size=width)
+    return {name: values[: len(examples.label)].mean(dtype=jnp.float32) for name, values in figures.items()}
+
+
+@partial(jax.jit, static_argnames="count")
+def resampled(pools: Array, seed: int, epoch: int, count: int) -> Array:
+    """A fresh even sample of `count` points from each pool."""
+    padded, width = _padded(pools, 1024)
+    keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), ~epoch), len(padded))
+    return jax.lax.map(lambda pair: augmentation.resample(*pair, count), (keys, padded), batch_size=width)[: len(pools)]
+
+
+def _padded(tree: Any, gpu_width: int) -> tuple[Any, int | None]:
+    """The arrays filled up to whole batches, so that no remainder is compiled, and the batch size for `lax.map`."""
+    if jax.default_backend() == "cpu":
+        return tree, None
+    return jax.tree.map(lambda x: jnp.resize(x, (len(x) + -len(x) % gpu_width, *x.shape[1:])), tree), gpu_width
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.devices()), (BATCH,)), PartitionSpec(*axes))

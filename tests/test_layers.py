@@ -1,0 +1,87 @@
+"""The public layers under `jit` and `vmap`, and the reformulated ones against their plain definitions."""
+
+import chex
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+
+from ggjax import geometry, models
+from ggjax.models.grouping import EdgeConv
+from ggjax.models.linear import Linear, leaky
+
+RNG = np.random.default_rng(0)
+POINTS = RNG.uniform(-1, 1, (3, 40, 3)).astype(np.float32)
+FEATURES = RNG.normal(size=(3, 40, 8)).astype(np.float32)
+NEIGHBOURS = np.stack([geometry.knn(points, 5) for points in POINTS])
+
+
+def random_variables(module, *inputs):
+    """Half of the norms' scales are negative."""
+    shapes = jax.eval_shape(module.init, jax.random.key(0), *(x[0] for x in inputs))
+    variables = jax.tree.map(lambda x: RNG.normal(size=x.shape).astype(np.float32) / 2, shapes)
+    return {**variables, "batch_stats": jax.tree.map(np.abs, variables["batch_stats"])}
+
+
+@pytest.mark.parametrize(
+    ("layer", "inputs"),
+    [
+        (models.SetAbstraction(8, (models.Scale(0.6, 4, (8, 6)),)), (POINTS, FEATURES)),
+        (models.CurveAggregation(6, 3), (FEATURES, NEIGHBOURS[..., 1:])),
+        (models.OffsetAttention(2), (FEATURES,)),
+    ],
+    ids=["set abstraction", "curve aggregation", "attention"],
+)
+def test_public_layers_trace_once_and_batch(layer, inputs):
+    variables = random_variables(layer, *inputs)
+    chex.clear_trace_counter()
+    single = jax.jit(chex.assert_max_traces(lambda *x: layer.apply(variables, *x), n=1))
+    each = [single(*cloud) for cloud in zip(*inputs, strict=True)]
+    batched = jax.jit(jax.vmap(lambda *x: layer.apply(variables, *x)))(*inputs)
+    chex.assert_trees_all_close(batched, jax.tree.map(lambda *x: np.stack(x), *each), atol=1e-5)
+
+
+def plain_norm(y, norm):
+    axes = tuple(range(y.ndim - 1))
+    return (y - y.mean(axes)) / jnp.sqrt(y.var(axes) + 1e-5) * norm["scale"] + norm["bias"]
+
+
+def plain_edge_conv(params, x, neighbours):
+    around = jax.vmap(lambda x, at: x[at])(x, neighbours)
+    edges = jnp.concatenate([around - x[:, :, None], jnp.broadcast_to(x[:, :, None], around.shape)], -1)
+    return leaky(plain_norm(edges @ params["edge"]["kernel"], params["edge"]["norm"])).max(2)
+
+
+class Pooled(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        return Linear(8, 16, name="map").pooled(x)
+
+
+def plain_pooled(params, x):
+    return plain_norm(x @ params["map"]["kernel"], params["map"]["norm"]).max(-2)
+
+
+@pytest.mark.parametrize(
+    ("layer", "plain", "inputs"),
+    [
+        (EdgeConv(6), plain_edge_conv, (FEATURES, NEIGHBOURS)),
+        (Pooled(), plain_pooled, (FEATURES,)),
+        (Pooled(), plain_pooled, (FEATURES.reshape(3, 5, 8, 8),)),
+    ],
+    ids=["edge convolution", "global maximum", "grouped maximum"],
+)
+def test_training_equals_batch_norm_over_the_whole_tensor(layer, plain, inputs):
+    variables = random_variables(layer, *inputs)
+
+    def ours(params, *inputs):
+        def one(*cloud):
+            return layer.apply({**variables, "params": params}, *cloud, mutable="batch_stats")[0]
+
+        return jax.vmap(one, axis_name=models.BATCH)(*inputs)
+
+    def value_and_gradients(f):
+        return jax.jit(jax.value_and_grad(lambda *x: jnp.sin(f(*x)).sum(), (0, 1)))(variables["params"], *inputs)
+
+    chex.assert_trees_all_close(value_and_gradients(ours), value_and_gradients(plain), rtol=1e-3, atol=1e-3)
