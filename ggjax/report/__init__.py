@@ -1,0 +1,1 @@
+"""What is made from finished run folders, for people to read."""
