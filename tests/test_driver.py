@@ -261,7 +261,7 @@ def test_all_kinds_of_scores_become_log_probabilities(scores):
 @pytest.mark.parametrize("scores", [[0.0, 1.0, 0.0], [-np.inf, 0.0, -np.inf]])
 def test_impossible_classes_get_finite_scores(scores):
     logs = steps.log_probabilities(jnp.array(scores))
-    assert np.isfinite(logs).all() and logs[1] == 0 and logs[0] < -100
+    assert np.isfinite(logs).all() and logs[1] == 0 and logs[0] < -80
 
 
 def test_run_under_vmap_traces_once_for_all_settings():

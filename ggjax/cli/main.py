@@ -75,4 +75,5 @@ def _help(name: str, command: ModuleType, flags: absl.FlagValues) -> str:
 
 def _fail(message: str, status: int) -> int:
     print(f"ggjax: {' '.join(message.splitlines())}", file=sys.stderr)
+    startup.abandon_hosts(status)
     return status

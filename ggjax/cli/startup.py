@@ -3,6 +3,7 @@
 import ctypes
 import os
 import platform
+import sys
 from pathlib import Path
 
 from absl import flags as absl
@@ -29,6 +30,14 @@ def prepare(flags: absl.FlagValues) -> None:
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "coordinator" in flags:
         _join_hosts(flags.coordinator, flags.processes, flags.process)
+
+
+def abandon_hosts(status: int) -> None:
+    """Ends a failed process of several at once. On an ordinary exit it would wait for the others, and they for it."""
+    if "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized():
+        sys.stdout.flush()
+        sys.stderr.flush()
+        os._exit(status)
 
 
 def tune_allocator() -> None:

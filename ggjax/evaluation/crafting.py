@@ -113,6 +113,9 @@ def save(
 
     def report() -> None:
         if progress:
+            if jax.process_count() > 1 and jax.process_index() == 0:
+                for folder in folders:
+                    folder.journal.refresh()
             progress(sum(len(folder.journal.finished) for folder in folders), count * len(folders))
 
     report()

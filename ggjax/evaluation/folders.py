@@ -4,7 +4,6 @@ import contextlib
 import functools
 import json
 import os
-import shutil
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -87,9 +86,9 @@ class Folder:
     def begin(self) -> None:
         """Marks the folder as this run's, which lets the other processes start."""
         if self.leads and not self.journal.finished:
-            shutil.rmtree(self.journal.folder, ignore_errors=True)
-            self.journal.folder.mkdir()
-            write_json(self._claim, self.identity)
+            with _saving(self.path):
+                self.journal.folder.mkdir(exist_ok=True)
+                write_json(self._claim, self.identity)
 
     def add(self, table: np.ndarray) -> None:
         with _saving(self.path):
@@ -118,12 +117,13 @@ class Folder:
         try:
             yield
         finally:
-            empty = made and not any(self.journal.folder.glob("*.journal"))
-            if self.complete or empty:
-                shutil.rmtree(self.journal.folder, ignore_errors=True)
-                with contextlib.suppress(OSError):
-                    Path(lock.lock_file).unlink()
-                    self.path.rmdir()  # Succeeds only if the run left nothing.
+            journals = list(self.journal.folder.glob("*.journal"))
+            if self.complete or not journals:
+                for file in *journals, self._claim, Path(lock.lock_file):
+                    file.unlink(missing_ok=True)
+                for folder in [self.journal.folder, self.path][: 1 + made]:
+                    with contextlib.suppress(OSError):  # Only an empty folder goes.
+                        folder.rmdir()
             lock.release()
 
     def _must_equal(self, stored: Any) -> None:

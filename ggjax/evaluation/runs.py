@@ -121,8 +121,8 @@ def sweep(
         for family in families.values():
             _attack_family(family, [folders[job] for job in family], asked, screen, max_queries, report)
             for job in family:
-                names = {"classes": dataset.classes or getattr(target, "classes", None), "lane": lanes[0]}
-                write = functools.partial(_write, job, folders[job], dataset, sensitivity, page, **names)
+                classes = dataset.classes or getattr(target, "classes", None)
+                write = functools.partial(_write, job, folders[job], dataset, classes, sensitivity, lanes[0], page)
                 folders[job].finish(len(dataset), write)
     return [Run(job.out) for job in jobs]
 
@@ -195,12 +195,11 @@ def _write(
     job: Job,
     folder: Folder,
     dataset: Dataset,
+    classes: Sequence[str] | None,
     surrogate: Function | None,
+    lane: Lane,
     page: Callable[[Run], object] | None,
     table: np.ndarray,
-    *,
-    classes: Sequence[str] | None,
-    lane: Lane,
 ) -> dict[str, Any]:
     """Writes every file but the summary, which it returns."""
     names = list(classes or map(str, range(table["scores"].shape[1])))

@@ -54,8 +54,8 @@ class Screen:
         expected = len(classes) if classes else max(count, 0 if labels is None else int(labels.max()) + 1)
         if count != expected:
             raise InputError(
-                f"the target scores {count} classes, but the data has {expected}; "
-                "name the target's classes in the order of its scores (--classes)"
+                f"the target scores {count} classes, but the data is labelled for {expected}; name the target's "
+                "classes in the order of its scores (--classes), and use a surrogate that knows them"
             )
 
 

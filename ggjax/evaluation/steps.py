@@ -20,7 +20,7 @@ Flag = Bool[Array, ""]
 NEVER = -1
 """`success_queries` of a cloud that was never misclassified."""
 
-_LOG_ZERO = -104.0  # Below the logarithm of every positive float32.
+_TINY = float(jnp.finfo(jnp.float32).tiny)
 
 
 class Trial(NamedTuple):
@@ -74,9 +74,9 @@ def log_probabilities(scores: Array) -> Scores:
         raise InputError(f"a target must give one score for each of at least 2 classes, not shape {scores.shape}")
     scores = scores.astype(jnp.float32)
     probabilities = (scores.min() >= 0) & (jnp.abs(scores.sum() - 1) < 1e-2)
-    logs = jax.nn.log_softmax(jnp.where(probabilities, jnp.log(jnp.where(probabilities, scores, 1)), scores))
+    logs = jax.nn.log_softmax(jnp.where(probabilities, jnp.log(jnp.maximum(scores, _TINY)), scores))
     impossible = jnp.isneginf(logs)
-    return jnp.where(impossible, jnp.where(impossible, _LOG_ZERO, logs).min(), logs)
+    return jnp.where(impossible, jnp.where(impossible, math.log(_TINY), logs).min(), logs)
 
 
 def check(attack: Attack, points: int, max_queries: Array | int) -> None:
