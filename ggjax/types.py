@@ -1,6 +1,7 @@
 """Types shared by every floor of the package."""
 
 import dataclasses
+from collections.abc import Iterable
 from typing import Any, Protocol, TypeVar, dataclass_transform
 
 import jax
@@ -32,4 +33,18 @@ def static(default: Any = dataclasses.MISSING) -> Any:
 @dataclass_transform(frozen_default=True, kw_only_default=True)
 def pytree(cls: type[T]) -> type[T]:
     """Makes a frozen, keyword-only dataclass whose fields are pytree children unless marked `static`."""
-    return jax.tree_util.register_dataclass(dataclasses.dataclass(frozen=True, kw_only=True)(cls))
+    cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    fixed = [field.name for field in fields if field.metadata.get("static")]
+    children = [field.name for field in fields if field.name not in fixed]
+
+    # The class is part of the static data: `register_dataclass` lets two classes of one shape share compiled code.
+    def flatten(self: T) -> tuple[list[tuple[Any, Any]], tuple[Any, ...]]:
+        keyed = [(jax.tree_util.GetAttrKey(name), getattr(self, name)) for name in children]
+        return keyed, (cls, *(getattr(self, name) for name in fixed))
+
+    def unflatten(statics: Any, values: Iterable[Any]) -> T:
+        return cls(**dict(zip(fixed + children, (*statics[1:], *values), strict=True)))
+
+    jax.tree_util.register_pytree_with_keys(cls, flatten, unflatten)
+    return cls

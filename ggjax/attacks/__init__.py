@@ -8,22 +8,26 @@ from ggjax.attacks.gradient import ifgsm, pgd, siadv
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.local_patches import l3a
 from ggjax.attacks.probing import siadv_query, simba, simba_pp
+from ggjax.attacks.sensitivity_maps import Sensitivity, integrated_gradients, sensitivity
 from ggjax.attacks.two_views import advpc, aof
 
 __all__ = [
     "Attack",
     "Candidate",
+    "Sensitivity",
     "adam_init",
     "adam_step",
     "add",
     "advpc",
     "aof",
     "ifgsm",
+    "integrated_gradients",
     "l3a",
     "noise",
     "none",
     "pgd",
     "saliency",
+    "sensitivity",
     "siadv",
     "siadv_query",
     "simba",

@@ -61,8 +61,7 @@ def run(flags: absl.FlagValues) -> None:
                 print(f"{progress.seconds:5.0f} s  validation: {_figures(progress.history[-1])}", flush=True)
 
         training.train(model, task, recipe, clouds, held_out, out, report)
-    if jax.process_index() == 0:
-        print(f"{out} holds the best weights: {_figures(zoo.load(flags.model, out).card['validation'])}")
+    print(f"{out} holds the best weights: {_figures(zoo.load(flags.model, out).card['validation'])}")
 
 
 def _datasets(flags: absl.FlagValues, partner: "zoo.Model | None") -> tuple["data.Dataset", "data.Dataset"]:

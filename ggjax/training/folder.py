@@ -29,7 +29,7 @@ class Progress:
 
 @dataclasses.dataclass(frozen=True)
 class Folder:
-    """Process 0 writes it; the processes of other hosts only read it."""
+    """On several hosts all processes share it, and process 0 holds its lock."""
 
     path: Path
     run: dict[str, Any]
@@ -67,16 +67,15 @@ class Folder:
         return jax.tree.unflatten(jax.tree.structure(fresh), leaves["leaves"]), Progress(**card["progress"])
 
     def save_state(self, state: State, progress: Progress) -> None:
-        if not jax.process_index():
-            card = {"run": self.run, "progress": dataclasses.asdict(progress)}
-            checkpoints.save(self.path / "state", {"leaves": jax.tree.leaves(state)}, card)
+        card = {"run": self.run, "progress": dataclasses.asdict(progress)}
+        checkpoints.save(self.path / "state", {"leaves": jax.tree.leaves(state)}, card)
 
     def save_weights(self, variables: Any, card: dict[str, Any]) -> None:
-        if not jax.process_index():
-            checkpoints.save(self.path, variables, {**card, "run": self.run, "finished": False})
+        checkpoints.save(self.path, variables, {**card, "run": self.run, "finished": False})
 
     def finish(self, facts: dict[str, Any]) -> None:
         """Adds the facts to the card of the best weights, and removes the state."""
         if not jax.process_index():
             checkpoints.amend(self.path, {**facts, "finished": True})
             shutil.rmtree(self.path / "state")
+        checkpoints.wait_for_hosts()

@@ -56,8 +56,6 @@ def train(
                     "history": progress.history,
                 }
             )
-        if jax.process_count() > 1:
-            multihost_utils.sync_global_devices("trained")
 
 
 def _loop(
@@ -91,7 +89,7 @@ def _loop(
         # Waiting for the step before this one keeps the device busy and the clock true.
         if not math.isfinite(pending):
             raise InputError(f"the loss is not finite at step {progress.step}; try a lower learning rate")
-        pending = loss
+        pending = loss if jax.process_count() == 1 else float(loss)  # two programs' collectives must not overlap
 
         before = progress.done
         _advance(progress, recipe, per_epoch, _agreed(time.monotonic() - began), compiling=progress.step == first)

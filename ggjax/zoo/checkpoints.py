@@ -8,6 +8,7 @@ from typing import Any
 
 import jax
 import numpy as np
+from jax.experimental import multihost_utils
 
 from ggjax.errors import InputError
 
@@ -16,16 +17,30 @@ CARD = "card.json"
 
 
 def save(folder: Path, tree: Any, card: dict[str, Any]) -> None:
-    """Writes arrays and their card. The card names its arrays and is replaced last, so a kill leaves a whole pair."""
-    folder.mkdir(parents=True, exist_ok=True)
+    """Writes arrays and their card. The card names its arrays and is replaced last, so a kill leaves a whole pair.
+
+    On several hosts all processes call it, with one folder that they share.
+    """
+    leads = jax.process_index() == 0
     old = read_card(folder)["arrays"] if (folder / CARD).exists() else None
     new = "arrays_b" if old == "arrays_a" else "arrays_a"
-    shutil.rmtree(folder / new, ignore_errors=True)
-    with _orbax().Context(_alone()):
-        _orbax().save((folder / new).resolve(), jax.tree.map(np.asarray, tree))
-    _write_card(folder, {**card, "format": FORMAT, "arrays": new})
-    if old:
-        shutil.rmtree(folder / old)
+    if leads:
+        folder.mkdir(parents=True, exist_ok=True)
+        shutil.rmtree(folder / new, ignore_errors=True)
+    wait_for_hosts()
+    _orbax().save((folder / new).resolve(), jax.tree.map(np.asarray, tree))
+    if leads:
+        (folder / new / "commit_success.txt").write_text("")  # Orbax notes the absolute path there
+        _write_card(folder, {**card, "format": FORMAT, "arrays": new})
+        if old:
+            shutil.rmtree(folder / old)
+    wait_for_hosts()
+
+
+def wait_for_hosts() -> None:
+    """Returns once every process has come here."""
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices("checkpoint")
 
 
 def amend(folder: Path, facts: dict[str, Any]) -> None:
@@ -49,8 +64,7 @@ def restore(folder: Path) -> tuple[Any, dict[str, Any]]:
     """The arrays, as NumPy's whichever device wrote them, and the card."""
     card = read_card(folder)
     try:
-        with _orbax().Context(_alone()):
-            return _orbax().load((folder / card["arrays"]).resolve()), card
+        return _orbax().load((folder / card["arrays"]).resolve()), card
     except Exception as error:  # Orbax and TensorStore raise many kinds
         raise InputError(f"the arrays in {folder} cannot be read: {str(error).splitlines()[0]}") from error
 
@@ -70,13 +84,3 @@ def _orbax() -> Any:
     from orbax.checkpoint import v1  # slow to import, and not needed for PyTorch files
 
     return v1
-
-
-def _alone() -> Any:
-    """A context in which this process reads or writes without waiting for the others of a multi-host run."""
-    context, me = _orbax().Context(), jax.process_index()
-    if jax.process_count() > 1:
-        context.multiprocessing.primary_host = me
-        context.multiprocessing.active_processes = {me}
-        context.multiprocessing.barrier_sync_key_prefix = f"process{me}"
-    return context

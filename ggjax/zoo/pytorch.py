@@ -94,7 +94,7 @@ def _tensors(path: Path) -> dict[str, np.ndarray]:
     # Training scripts save NumPy scalars, such as the accuracy, beside the weights.
     scalar = np.float64(0).__reduce__()[0]
     harmless: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
-    harmless += [type(np.dtype(code)) for code in "efdiq?"]
+    harmless += [type(np.dtype(code)) for code in "efdilq?"]
     try:
         with torch.serialization.safe_globals(harmless):
             state = torch.load(path, map_location="cpu", weights_only=True)
