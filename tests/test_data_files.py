@@ -148,10 +148,15 @@ def test_a_scan_far_from_the_origin_keeps_its_detail(tmp_path, form):
 
 
 @pytest.mark.parametrize(
-    ("name", "header"), [("a.pcd", PCD.format(3, 2, 6)), ("a.ply", PLY.format(6, "obj_info num_rows 2\n"))]
+    ("name", "header", "end"),
+    [
+        ("a.pcd", PCD.format(3, 2, 6), ""),
+        ("a.ply", PLY.format(6, "obj_info num_rows 2\n"), ""),
+        ("a.ply", PLY.format(6, "element camera 1\nproperty int viewportx\nproperty int viewporty\n"), "3 2\n"),
+    ],
 )
-def test_organised_scans_lose_their_missing_returns(tmp_path, name, header):
-    path = save(tmp_path, name, header + "nan nan nan\n" + table("{} {} {}"))
+def test_organised_scans_lose_their_missing_returns(tmp_path, name, header, end):
+    path = save(tmp_path, name, header + "nan nan nan\n" + table("{} {} {}") + end)
     np.testing.assert_array_equal(data.read_points(path), POINTS)
 
 
@@ -197,6 +202,7 @@ BROKEN = {
     "cut.bin": (bytes(20), "truncated"),
     "shifted.xyz": (table("{} {} {} 1 2 3") + "1.5 2.5 1 2 3\n", "line 6"),
     "first_row.csv": ("n/a,1.5,2.5\n" + table("{},{},{}"), "line 1"),
+    "formula.csv": (table("{},{},{}") + "#DIV/0!,1.5,2.5\n", "line 6"),
     "gap.csv": (table("{},{},{}") + "1.5,,2.5\n", "line 6"),
     "total.csv": ("name,x,y,z\n" + table("P{i},{},{},{}") + "Total,1,2,3\n", "totals"),
     "two_columns.csv": (table("{},{}"), "no row of three numbers"),

@@ -118,7 +118,9 @@ def test_what_is_passed_over_is_said_and_equal_names_are_told_apart(tmp_path):
 
 def test_a_flat_folder_has_no_labels(tmp_path):
     np.save(tree(tmp_path, "10.xyz", "9.xyz") / "more.npy", [cloud(5), cloud(6)])
-    dataset = data.load(tmp_path, points=16)
+    told = []
+    dataset = data.load(tmp_path, points=16, progress=lambda *counts: told.append(counts))
+    assert told == [(1, 4), (2, 4), (3, 4), (4, 4)]
     assert (dataset.labels, dataset.classes, dataset.names) == (None, None, ("9", "10", "more_0", "more_1"))
     np.testing.assert_allclose(dataset.points[3], unit(cloud(6)), atol=1e-6)
 

@@ -5,16 +5,18 @@ import dataclasses
 import functools
 import hashlib
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 
 from ggjax.data import demo, layouts, limits, resample, splits
 from ggjax.data.classes import number
-from ggjax.data.files import Part, Treatment
+from ggjax.data.files import Part, Treatment, printable
 from ggjax.data.shape import Shape, reading
 from ggjax.errors import InputError, unknown
+
+Progress = Callable[[int, int], None]
 
 UP_AXES = {"y": [0, 1, 2], "z": [0, 2, 1]}
 """The order of columns that puts y up. Swapping y and z is what turns ModelNet's meshes into its HDF5 clouds."""
@@ -117,7 +119,7 @@ def _chosen(parts: list[Part], rows: np.ndarray) -> Iterator[tuple[Part, np.ndar
 
 
 def _read(
-    parts: list[Part], rows: np.ndarray, count: int, up_axis: str | None, notes: list[str]
+    parts: list[Part], rows: np.ndarray, count: int, up_axis: str | None, notes: list[str], progress: Progress | None
 ) -> tuple[np.ndarray, np.ndarray, tuple[str, ...]]:
     """The points, transforms and names at sorted rows."""
     points, transforms = np.empty((0, count, 3), np.float32), np.empty((len(rows), 3, 4))
@@ -139,7 +141,9 @@ def _read(
                     np.column_stack([radius * np.eye(3), centre]) if part.transforms is None else part.transforms[row]
                 )
                 transforms[len(names)] = back[:, [*axes, 3]]
-                names.append(part.names[row])
+                names.append(printable(part.names[row]))
+                if progress:
+                    progress(len(names), len(rows))
                 if shape.faces is None and len(shape.points) < len(cloud):
                     short.append(names[-1])
         if up_axis is None and part.up_axis != "y":
@@ -180,6 +184,7 @@ def load(
     seed: int = 0,
     up_axis: str | None = None,
     classes: Sequence[str] | None = None,
+    progress: Progress | None = None,
 ) -> Dataset:
     """Reads one split of a dataset, a run folder or a file.
 
@@ -193,6 +198,7 @@ def load(
         up_axis: The axis that points up in the files, "y" or "z". By default z for ModelNet's meshes and KITTI's scans,
             and y, which changes nothing, for all else.
         classes: The class names of a model. Labels are renumbered to match them by name.
+        progress: Is told the clouds read so far, and their total.
     """
     _check_request(split, points, limit, seed, up_axis)
     notes: list[str] = []
@@ -225,7 +231,7 @@ def load(
         labels = number(stored, classes)
         if stored.dtype.kind != "U":
             notes.append("The data's labels have no names, so they are taken to be in the model's order of classes.")
-    clouds, transforms, names = _read(parts, rows, points, up_axis, notes)
+    clouds, transforms, names = _read(parts, rows, points, up_axis, notes, progress)
     return Dataset(
         points=clouds,
         labels=None if labels is None else labels[rows],
@@ -234,5 +240,5 @@ def load(
         indices=indices.astype(np.int32),
         transforms=transforms,
         demo=is_demo,
-        notes=tuple(notes),
+        notes=tuple(map(printable, notes)),
     )

@@ -51,6 +51,11 @@ class Part:
     """A saved run's way back to the coordinates of its own source."""
 
 
+def printable(name: str) -> str:
+    """A file's name without the bytes that are not text, which archives from other systems leave in it."""
+    return name.encode(errors="replace").decode()
+
+
 def _check_file(path: Path) -> None:
     if not path.is_file():
         raise InputError(f"{path}: {'is a folder, not a file' if path.is_dir() else 'no such file'}")
@@ -74,9 +79,10 @@ def read_points(path: str | os.PathLike[str]) -> np.ndarray:
 
 def _known_up_axis(path: Path) -> str:
     """KITTI's scans and ModelNet's meshes have z up. Of other files nothing is known, so they stay as they are."""
-    hints = (re.sub(r"_\d{4}$", "", path.stem), *(folder.name for folder in path.absolute().parents[:2]))
-    modelnet = path.suffix.lower() == ".off" and any(hint in MODELNET40_CLASSES for hint in hints)
-    return "z" if modelnet or path.suffix.lower() == ".bin" else "y"
+    if path.suffix.lower() != ".off":
+        return "z" if path.suffix.lower() == ".bin" else "y"
+    hints = (re.sub(r"_\d{4}$", "", path.stem), *path.absolute().parts[-3:-1])
+    return "z" if any(hint in MODELNET40_CLASSES for hint in hints) else "y"
 
 
 def shape_part(path: Path) -> Part:

@@ -72,26 +72,36 @@ def read_off(path: Path) -> Shape:
     return _joined({"vertices": points, "faces": polygons})
 
 
-def read_ply(path: Path) -> Shape:
+def _load_ply(content: bytes) -> dict[str, Any]:
     from trimesh.exchange.ply import load_ply
 
-    header = _head(path).partition(b"end_header")[0]
-    vertices = _declared(rb"element\s+vertex\s+(\d+)", header)
-    limits.check_points(vertices)
-    if b"format binary" in header:
-        content = path.read_bytes()
-    else:
-        # Text keeps more digits than its declared float32, and a scan at a large offset needs them.
-        top, end, body = _clean_text(path).getvalue().partition(b"end_header")
-        content = re.sub(rb"property\s+float(32)?\s", b"property double ", top) + end + body
-        rows = sum(map(int, re.findall(rb"element\s+\S+\s+(\d+)", top)))
-        _check_whole(body.rstrip().count(b"\n"), rows, "rows")
-    loaded = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
-    camera = loaded["metadata"]["_ply_raw"].get("camera", {})
-    if _declared(rb"num_rows\s+(\d+)", header) > 1 or (
-        "viewporty" in camera.get("properties", ()) and np.max(camera["data"]["viewporty"]) > 1
-    ):
-        loaded["vertices"] = loaded["vertices"] if "faces" in loaded else _returns(loaded["vertices"])
+    loaded: dict[str, Any] = load_ply(io.BytesIO(content), fix_texture=False, skip_materials=True)
+    return loaded
+
+
+def _load_text_ply(path: Path) -> dict[str, Any]:
+    header, end, body = _clean_text(path).getvalue().partition(b"end_header")
+    counts = [int(count) for count in re.findall(rb"element\s+\S+\s+(\d+)", header)]
+    _check_whole(body.rstrip().count(b"\n"), sum(counts), "rows")
+    columns = re.findall(rb"property\s+\S+\s+(\S+)", header)
+    if columns[:3] == [b"x", b"y", b"z"] and 0 < counts[0] == sum(counts):
+        # A bare scan, for which trimesh would make one array a row: several times the time and the memory.
+        return {"vertices": np.loadtxt(io.BytesIO(body), usecols=range(3), ndmin=2)[: counts[0]]}
+    # Text keeps more digits than its declared float32, and a scan at a large offset needs them.
+    return _load_ply(re.sub(rb"property\s+float(32)?\s", b"property double ", header) + end + body)
+
+
+def read_ply(path: Path) -> Shape:
+    header, end, _ = _head(path).replace(b"\0", b"").partition(b"end_header")
+    if not end:
+        raise InputError("it is truncated or no PLY file: 'end_header' is missing")
+    limits.check_points(_declared(rb"element\s+vertex\s+(\d+)", header))
+    loaded = _load_ply(path.read_bytes()) if b"format binary" in header else _load_text_ply(path)
+    # PCL gives the height of an organised scan in the header, or as the viewport of a camera.
+    camera = loaded.get("metadata", {}).get("_ply_raw", {}).get("camera", {})
+    height = np.max(camera["data"]["viewporty"]) if "viewporty" in camera.get("properties", ()) else 0
+    if max(height, _declared(rb"num_rows\s+(\d+)", header)) > 1 and "faces" not in loaded:
+        loaded["vertices"] = _returns(loaded["vertices"])
     shape = _joined(loaded)
     return Shape(shape.points, saved=True) if SAVED_MARK.encode() in header else shape
 

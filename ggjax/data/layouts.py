@@ -6,6 +6,7 @@ import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -103,12 +104,13 @@ def _tree(folder: Path, notes: list[str]) -> list[Part]:
     parts = []
     for path, label, split in placed:
         for part in files.file_parts(path):
+            changes: dict[str, Any] = {"split": split or part.split}
             if stems[path.stem] > 1 and part.names[0].startswith(path.stem):
-                prefix = path.relative_to(folder).as_posix()
-                part = dataclasses.replace(part, names=[prefix + name.removeprefix(path.stem) for name in part.names])
+                prefix = "/".join(path.parts[len(folder.parts) :])
+                changes["names"] = [prefix + name.removeprefix(path.stem) for name in part.names]
             if label:
-                part = dataclasses.replace(part, labels=np.full(len(part.names), label), classes=classes)
-            parts.append(dataclasses.replace(part, split=split or part.split))
+                changes |= {"labels": np.full(len(part.names), files.printable(label)), "classes": classes}
+            parts.append(dataclasses.replace(part, **changes))
     return parts
 
 

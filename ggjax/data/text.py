@@ -17,7 +17,8 @@ _SAMPLE_CHARACTERS = 1 << 20
 _BLOCK_CHARACTERS = 1 << 21
 _DELIMITERS = (";", "|", "\t", None, ",")
 """In order of trial; None is any white space. The comma comes last because it may be the decimal mark."""
-_COMMENTS = ("#", "//", "%")
+_COMMENT = re.compile(r"\s*(?:#(?!DIV/0!|N/A|VALUE!|REF!|NUM!|NAME\?)|//|%)")
+"""A spreadsheet's error cell starts like a comment, but its row must not vanish."""
 _NUMBER = re.compile(r"[-+−]?(?:(?:\d[\d.,'’\s]*\d|\d+|[.,]\d+)\.?(?:e[-+−]?\d+)?|nan|inf(?:inity)?)", re.IGNORECASE)
 _TOTAL = re.compile(r'\n"?(?:(?:grand )?totals?|sum|mean|average)\b[^\n]*\s*\Z', re.IGNORECASE)
 _AXES = [
@@ -67,7 +68,7 @@ def _numeric(fields: list[str]) -> tuple[int, ...]:
 
 def _form(line: str) -> tuple[str | None, tuple[int, ...]] | None:
     """The delimiter under which a line holds three numbers or more, and the columns of the first three."""
-    if not line.lstrip().startswith(_COMMENTS):
+    if not _COMMENT.match(line):
         for delimiter in _DELIMITERS:
             if len(columns := _numeric(_fields(line, delimiter))) >= 3 and not (
                 delimiter is None and re.search(r"\.\d*,[-+]?\d*\.", line)
@@ -143,7 +144,7 @@ def _survey(lines: list[str]) -> tuple[_Dialect, int]:
         fields = _fields(line, delimiter)
         fractions = [column for column in _numeric(fields) if re.search("[.,]", fields[column])]
         broken = fractions[:1] == [0] or (len(fractions) > 1 and len(fields) == len(rows[0]))
-        if broken and not line.lstrip().startswith(_COMMENTS):
+        if broken and not _COMMENT.match(line):
             raise _not_a_row(number, line)
 
     numeric = collections.Counter(map(_numeric, rows)).most_common(1)[0][0]
@@ -167,7 +168,7 @@ def _number(field: str, decimal: str) -> float:
 
 def _parse_plain(block: str, dialect: _Dialect) -> np.ndarray:
     """The quick way, for a block of nothing but rows. Raises ValueError on anything else."""
-    if not block.strip() or any(mark in block for mark in (*_COMMENTS, "." if dialect.decimal == "," else "#")):
+    if not block.strip() or any(mark in block for mark in "#%" + "." * (dialect.decimal == ",")) or "//" in block:
         raise ValueError
     lines = block.replace(dialect.decimal, ".").split("\n")
     columns = (*dialect.columns, dialect.width - 1)
@@ -182,7 +183,7 @@ def _parse_lines(block: str, first: int, dialect: _Dialect, preamble: list[str],
     rows = []
     for number, line in enumerate(block.split("\n"), first + 1):
         fields = _fields(line, dialect.delimiter)
-        if not any(fields) or line.lstrip().startswith(_COMMENTS) or line == "\x1a":
+        if not any(fields) or _COMMENT.match(line) or line == "\x1a":
             continue
         if counts and (count := _count(line)) is not None:
             counts.append(count)
