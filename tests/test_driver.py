@@ -17,12 +17,14 @@ from ggjax.attacks import budget
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.errors import InputError
 from ggjax.evaluation import Execution, Job, steps
+from ggjax.evaluation.lanes import Clock
 from ggjax.types import pytree
 
 KEY = jax.random.key(0)
 VICTIM = toys.threshold()
 VECTORIZED = Execution(batch_size=4, tail_size=2, vectorize=True)
 LAYOUTS = [Execution(threads=1), Execution(threads=3), Execution(batch_size=4, tail_size=2), VECTORIZED]
+CHUNKED = dataclasses.replace(VECTORIZED, memory_gb=2e-6)
 run = jax.jit(evaluation.run)
 
 
@@ -62,7 +64,7 @@ class Half(March):
         return state, Candidate(points[::2], source[::2], last)
 
 
-@pytest.mark.parametrize("execution", LAYOUTS)
+@pytest.mark.parametrize("execution", [*LAYOUTS, CHUNKED])
 def test_queries_are_exact_whatever_the_layout(attack_all, execution):
     needed = np.random.default_rng(0).choice([0, 1, 1, 2, 3, 5, 30], 41)
     result = attack_all(
@@ -331,6 +333,19 @@ def test_clouds_crafted_once_grade_like_a_direct_run(attack_all, tmp_path, execu
         attack_all(crafted, surrogate, toys.labelled_by(surrogate, 6, seed=1))
     with pytest.raises(InputError, match="queries its target"):
         evaluation.craft(March(), dataset, tmp_path / "asks")
+
+
+def test_a_batch_that_needs_too_much_memory_runs_in_chunks():
+    def heavy(cloud):
+        return jnp.sort(cloud @ cloud.T).sum(0)
+
+    clouds, needs, results = toys.clouds(12, 256), [], []
+    for memory_gb in 1.0, 2e-3:
+        (lane,) = Execution(12, threads=1, vectorize=True, memory_gb=memory_gb).lanes(12, 256, Clock())[:1]
+        needs.append(lane._fitted(heavy, (), (clouds,)).memory_analysis().temp_size_in_bytes)
+        results.append(lane.map(heavy)(np.arange(12), clouds))
+    assert needs[0] > 2e6 >= needs[1]
+    np.testing.assert_allclose(*results, atol=1e-4)
 
 
 def test_near_chance_stops_before_any_folder_is_made(attack_all, tmp_path):

@@ -64,29 +64,25 @@ def define_data(flags: absl.FlagValues, *, split: str = "test", limit: int | Non
 def load_data(flags: absl.FlagValues, classes: tuple[str, ...] | None = None) -> "data.Dataset":
     """The dataset that the flags of `define_data` name, labelled by the order of `classes`."""
     from ggjax import data
+    from ggjax.cli import display
 
-    return data.load(
-        flags.data,
-        split=flags.split,
-        points=flags.points,
-        limit=flags.limit,
-        seed=flags.seed,
-        up_axis=flags.up_axis,
-        classes=classes,
-    )
+    chosen = {name: flags[name].value for name in ("split", "points", "limit", "seed", "up_axis")}
+    with display.progress(f"reading {flags.data}") as progress:
+        return data.load(flags.data, classes=classes, progress=progress, **chosen)
 
 
 def define_execution(flags: absl.FlagValues) -> None:
-    """--batch_size, --tail_size, --threads and --vectorize."""
+    """--batch_size, --tail_size, --threads, --vectorize and --memory_gb."""
     on: dict[str, Any] = {"flag_values": flags}
     absl.DEFINE_integer("batch_size", None, "Clouds in flight: 1 on a CPU, up to 256 on a GPU.", lower_bound=1, **on)
     absl.DEFINE_integer("tail_size", None, "Batch size for the last slow clouds: a quarter.", lower_bound=1, **on)
     absl.DEFINE_integer("threads", None, "Batches at work on a device: up to 8 on a CPU, else 1.", lower_bound=1, **on)
     absl.DEFINE_boolean("vectorize", None, "Run a batch under vmap: on a GPU, but not on a CPU.", **on)
+    absl.DEFINE_float("memory_gb", None, "A vmap that needs more runs in chunks: half of the GPU's share.", **on)
 
 
 def execution(flags: absl.FlagValues) -> "evaluation.Execution":
     """What the flags of `define_execution` ask for."""
     from ggjax import evaluation
 
-    return evaluation.Execution(flags.batch_size, flags.tail_size, flags.threads, flags.vectorize)
+    return evaluation.Execution(flags.batch_size, flags.tail_size, flags.threads, flags.vectorize, flags.memory_gb)

@@ -29,7 +29,7 @@ def prepare(flags: absl.FlagValues) -> None:
     # A user's model in another framework needs its share of the GPU.
     os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
     if "coordinator" in flags:
-        _join_hosts(flags.coordinator, flags.processes, flags.process)
+        join_hosts(flags.coordinator, flags.processes, flags.process)
 
 
 def abandon_hosts(status: int) -> None:
@@ -62,7 +62,8 @@ def _cache_compiled_code() -> None:
     os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(_CACHE_BYTES))
 
 
-def _join_hosts(coordinator: str | None, processes: int | None, process: int | None) -> None:
+def join_hosts(coordinator: str | None, processes: int | None, process: int | None) -> None:
+    """Connects to the other processes, at the given address only: no cluster is searched for."""
     if coordinator is None and processes is None and process is None:
         return
     if coordinator is None or processes is None or process is None:

@@ -17,9 +17,10 @@ from ggjax.evaluation import steps, summary
 from ggjax.evaluation.folders import CLOUDS, Folder, Run, replacing
 from ggjax.evaluation.identity import describe
 from ggjax.evaluation.journal import records
-from ggjax.evaluation.lanes import Clock, Execution, Tasks, gather
+from ggjax.evaluation.lanes import Clock, Execution
 from ggjax.evaluation.screening import Progress
 from ggjax.evaluation.search import Search, Start
+from ggjax.evaluation.threads import Tasks, gather
 
 _MADE = ("adversarial", "source", "repaired")
 

@@ -1,13 +1,12 @@
-"""Runs per-cloud functions over batches on one device, and keeps all devices and cores busy."""
+"""Runs per-cloud functions over batches on one device, in the way that suits it."""
 
+import contextlib
 import dataclasses
 import functools
 import os
-import queue
 import threading
 import time
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, TypeVar
 
 import jax
@@ -20,6 +19,7 @@ T = TypeVar("T")
 _SLOTS = 256
 _SLOT_POINTS = 1024
 _MAX_THREADS = 8
+_MEMORY = 2e9
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,11 +34,15 @@ class Execution:
     """Threads for each device: on a CPU they share out the cores, up to 8; on an accelerator 1."""
     vectorize: bool | None = None
     """Whether a batch runs under `vmap` (accelerators) or cloud by cloud through one compiled function (CPUs)."""
+    memory_gb: float | None = None
+    """Working memory for each device; a `vmap` that needs more runs in chunks. Half of what JAX may take, or 2."""
 
     def __post_init__(self) -> None:
         for name in ("batch_size", "tail_size", "threads"):
             if (value := getattr(self, name)) is not None and value < 1:
                 raise InputError(f"{name} must be at least 1, not {value}")
+        if self.memory_gb is not None and not self.memory_gb > 0:
+            raise InputError(f"memory_gb must be above 0, not {self.memory_gb}")
 
     def lanes(self, clouds: int, points: int, clock: "Clock") -> list["Lane"]:
         """One lane for each thread; the threads of a device share theirs."""
@@ -50,33 +54,49 @@ class Execution:
         width = self.batch_size or (max(1, min(fitting, _power_of_two(share))) if vectorize else 1)
         tail = min(width, self.tail_size or max(1, width // 4))
         threads = self.threads or (max(1, min(_cores(), _MAX_THREADS) // len(devices)) if cpu else 1)
-        return [Lane(device, width, tail, vectorize, clock) for device in devices] * threads
+        limit = (devices[0].memory_stats() or {}).get("bytes_limit") or 2 * _MEMORY
+        memory = (self.memory_gb * 1e9 if self.memory_gb else limit / 2) / threads
+        return [Lane(device, width, tail, vectorize, memory, clock) for device in devices] * threads
 
 
 class Clock:
-    """Splits the time that passes into compiling and working."""
+    """Splits the time that passes into working and compiling."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
-        self.compiling = 0.0
-        self._start, self._given = time.perf_counter(), np.zeros(2)
+        self._compiler, self._books = threading.Lock(), threading.Lock()
+        self._seconds, self._compiling, self._since = [0.0, 0.0], False, time.perf_counter()
 
-    def lap(self) -> tuple[float, float]:
-        """Seconds of work and of compiling that no earlier lap has given out."""
-        totals = np.maximum([time.perf_counter() - self._start - self.compiling, self.compiling], self._given)
-        if self.lock.locked():  # Compiling is under way, and is booked as such when it ends.
-            totals[0] = self._given[0]
-        (work, compiling), self._given = totals - self._given, totals
-        return work, compiling
+    @contextlib.contextmanager
+    def compile(self) -> Iterator[None]:
+        """Lets one thread compile at a time."""
+        with self._compiler:
+            self._book(compiling=True)
+            try:
+                yield
+            finally:
+                self._book(compiling=False)
+
+    def lap(self) -> list[float]:
+        """Seconds of work and of compiling since the last lap."""
+        self._book()
+        with self._books:
+            seconds, self._seconds = self._seconds, [0.0, 0.0]
+        return seconds
+
+    def _book(self, compiling: bool | None = None) -> None:
+        with self._books:
+            now = time.perf_counter()
+            self._seconds[self._compiling] += now - self._since
+            self._since, self._compiling = now, self._compiling if compiling is None else compiling
 
 
 class Lane:
-    """One device, with the width of its batches."""
+    """One device, with the width of its batches and the working memory that one call may take."""
 
-    def __init__(self, device: jax.Device, width: int, tail: int, vectorize: bool, clock: Clock) -> None:
-        self.width, self.tail, self.vectorize, self.clock = width, tail, vectorize, clock
+    def __init__(self, device: Any, width: int, tail: int, vectorize: bool, memory: float, clock: Clock) -> None:
+        self.width, self.tail, self.vectorize, self.memory, self.clock = width, tail, vectorize, memory, clock
         self.sharding = jax.sharding.SingleDeviceSharding(device)
-        self._pick = self._compiled(_pick, ())
+        self._pick = self._by_shape(lambda shapes: _jitted(_pick, self.sharding).lower(*shapes).compile(), ())
 
     def map(self, function: Callable[..., Any], *shared: Any) -> Callable[..., Any]:
         """Turns `function(*shared, *one_cloud)` into `f(live, *batch)`.
@@ -84,10 +104,11 @@ class Lane:
         `live` lists the rows that matter; the others are padding. Weights in `shared` go to the device once, and are
         arguments of the compiled code, so other weights of the same shapes reuse it.
         """
-        compiled = self._compiled(_over_rows(function, len(shared), self.vectorize), shared)
+        shared = jax.device_put(shared, self.sharding)
+        compiled = self._by_shape(functools.partial(self._fitted, function, shared), shared)
 
         def mapped(live: np.ndarray, *batch: Any) -> Any:
-            width = len(jax.tree.leaves(batch)[0])
+            width = _width(batch)
             if self.vectorize or width == 1:
                 return compiled(*batch)
             rows = [compiled(*self.pick([batch], [row])) for row in live]
@@ -99,21 +120,35 @@ class Lane:
         """The given rows of the batches laid end to end, without leaving the device."""
         return self._pick(list(batches), np.asarray(rows, np.int32))
 
-    def _compiled(self, function: Callable[..., Any], shared: tuple[Any, ...]) -> Callable[..., Any]:
-        jitted, shared = _jitted(function, self.sharding), jax.device_put(shared, self.sharding)
+    def _fitted(self, function: Callable[..., Any], shared: tuple[Any, ...], shapes: tuple[Any, ...]) -> Any:
+        """The program for a batch. One that would need too much memory goes through the batch in chunks."""
+        chunk = width = _width(shapes)
+        while True:
+            jitted = _jitted(_over_rows(function, len(shared), chunk if self.vectorize else None), self.sharding)
+            try:
+                program = jitted.lower(*shared, *shapes).compile()
+                needed = getattr(program.memory_analysis(), "temp_size_in_bytes", 0)
+            except jax.errors.JaxRuntimeError as error:  # A GPU's compiler tries its kernels at full size.
+                if chunk == 1 or "RESOURCE_EXHAUSTED" not in str(error):
+                    raise
+                needed = 4 * self.memory
+            if chunk == 1 or needed <= self.memory:
+                return program
+            most = max(1, int(chunk * self.memory / needed))
+            chunk = next(size for size in range(most, 0, -1) if width % size == 0)
+
+    def _by_shape(self, compile_for: Callable[[Any], Any], shared: tuple[Any, ...]) -> Callable[..., Any]:
+        """Compiles on the first call with each set of shapes, on the clock."""
         programs: dict[Any, Any] = {}
 
         def call(*arguments: Any) -> Any:
             leaves, structure = jax.tree.flatten(arguments)
             signature = structure, *((leaf.shape, leaf.dtype) for leaf in leaves)
             if signature not in programs:
-                with (
-                    self.clock.lock
-                ):  # Threads that need the same program wait for it, and then find it in JAX's cache.
-                    start = time.perf_counter()
-                    shapes = jax.tree.map(lambda leaf: jax.ShapeDtypeStruct(leaf.shape, leaf.dtype), arguments)
-                    programs[signature] = jitted.lower(*shared, *shapes).compile()
-                    self.clock.compiling += time.perf_counter() - start
+                with self.clock.compile():
+                    if signature not in programs:  # Another thread may have made it meanwhile.
+                        shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
+                        programs[signature] = compile_for(structure.unflatten(shapes))
             return programs[signature](*shared, *arguments)
 
         return call
@@ -131,67 +166,29 @@ def spread(live: np.ndarray, width: int) -> np.ndarray:
     return indices
 
 
-class Tasks:
-    """Work that threads draw from. After `cancel` there is none left, and they stop at their next step."""
-
-    def __init__(self, tasks: np.ndarray) -> None:
-        self._tasks, self._lock, self.cancelled = tasks, threading.Lock(), False
-
-    def take(self, count: int) -> np.ndarray:
-        with self._lock:
-            taken, self._tasks = self._tasks[:count], self._tasks[count:]
-        return taken[:0] if self.cancelled else taken
-
-    def cancel(self) -> None:
-        self.cancelled = True
-
-
-def gather(workers: Sequence[Iterator[T]], tasks: Tasks) -> Generator[T, None, None]:
-    """Runs each generator in a thread and yields their results as they come. A single one runs in this thread."""
-    if len(workers) == 1:
-        yield from workers[0]
-        return
-    results: queue.SimpleQueue[T | None] = queue.SimpleQueue()
-
-    def drain(worker: Iterator[T]) -> None:
-        try:
-            for result in worker:
-                results.put(result)
-        except BaseException:
-            tasks.cancel()
-            raise
-        finally:
-            results.put(None)
-
-    with ThreadPoolExecutor(len(workers)) as pool:
-        try:
-            futures = [pool.submit(drain, worker) for worker in workers]
-            for _ in workers:
-                while (result := results.get()) is not None:
-                    yield result
-        finally:
-            tasks.cancel()
-    for future in futures:
-        future.result()
-
-
 @functools.cache
 def _jitted(function: Callable[..., Any], sharding: jax.sharding.Sharding) -> Any:
     return jax.jit(function, in_shardings=sharding, out_shardings=sharding)
 
 
 @functools.cache
-def _over_rows(function: Callable[..., Any], shared: int, vectorize: bool) -> Callable[..., Any]:
-    """`function` over a leading axis: any width under `vmap`, else a width of one, so that branches stay branches."""
+def _over_rows(function: Callable[..., Any], shared: int, chunk: int | None) -> Callable[..., Any]:
+    """`function` under `vmap`, `chunk` rows at a time. None is for a batch of one, where branches stay branches."""
 
     @functools.wraps(function)
     def batched(*arguments: Any) -> Any:
         one, batch = functools.partial(function, *arguments[:shared]), arguments[shared:]
-        if vectorize:
+        if chunk is None:
+            return jax.tree.map(lambda leaf: jax.numpy.expand_dims(leaf, 0), one(*jax.tree.map(lambda x: x[0], batch)))
+        if chunk == _width(batch):
             return jax.vmap(one)(*batch)
-        return jax.tree.map(lambda leaf: jax.numpy.expand_dims(leaf, 0), one(*jax.tree.map(lambda x: x[0], batch)))
+        return jax.lax.map(lambda row: one(*row), batch, batch_size=chunk)
 
     return batched
+
+
+def _width(batch: Any) -> int:
+    return jax.tree.leaves(batch)[0].shape[0]
 
 
 def _pick(batches: list[T], rows: jax.Array) -> T:

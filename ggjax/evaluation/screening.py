@@ -7,7 +7,8 @@ import numpy as np
 from ggjax.data import Dataset
 from ggjax.errors import InputError
 from ggjax.evaluation.intervals import wilson
-from ggjax.evaluation.lanes import Clock, Execution, Tasks, gather
+from ggjax.evaluation.lanes import Clock, Execution
+from ggjax.evaluation.threads import Tasks, gather
 from ggjax.evaluation.victims import Part, Victim, victims
 
 Progress = Callable[[int, int], None]

@@ -8,7 +8,8 @@ import numpy as np
 
 from ggjax.attacks.interface import Attack
 from ggjax.evaluation import steps
-from ggjax.evaluation.lanes import Lane, Tasks, padded
+from ggjax.evaluation.lanes import Lane, padded
+from ggjax.evaluation.threads import Tasks
 from ggjax.evaluation.victims import Victim
 from ggjax.types import pytree, static
 

@@ -10,9 +10,9 @@ import numpy as np
 from ggjax.attacks.interface import Attack
 from ggjax.evaluation import steps
 from ggjax.evaluation.grading import Grader
-from ggjax.evaluation.lanes import Tasks
 from ggjax.evaluation.screening import Screen
 from ggjax.evaluation.search import Found, Search, Start, rows
+from ggjax.evaluation.threads import Tasks
 
 _PATIENCE = 10.0
 """Seconds for which finished clouds wait to fill a batch before they are graded and saved anyway."""
