@@ -4,7 +4,7 @@ from typing import Any, ClassVar
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool
+from jaxtyping import Array, Bool, Float
 
 from ggjax import geometry
 from ggjax.attacks.interface import Candidate
@@ -39,14 +39,18 @@ class Drop(Transfer):
         return final(points[source], source)
 
     def _saliency(self, key: Key, points: Cloud, label: Label, alive: Bool[Array, "n"]) -> Array:
-        """How much the loss would rise if each point went to the centre; minus infinity for those already gone."""
+        """The map of the survivors; minus infinity for points already gone."""
         count = alive.sum()
         # Shapes are fixed, so survivors are repeated to fill the gaps. That changes nothing under max pooling.
         shown = jnp.nonzero(alive, size=len(points))[0][jnp.arange(len(points)) % count]
         gradient = jnp.zeros_like(points).at[shown].add(loss_gradient(self.surrogate, key, points[shown], label))
         median = jnp.sort(jnp.where(alive[:, None], points, jnp.inf), axis=0)[(count - 1) // 2]
-        offsets = points - median
-        return jnp.where(alive, -geometry.safe_norm(offsets) * (offsets * gradient).sum(-1), -jnp.inf)
+        return jnp.where(alive, saliency_map(points - median, gradient), -jnp.inf)
+
+
+def saliency_map(offsets: Cloud, gradient: Cloud) -> Float[Array, "n"]:
+    """How much the loss would rise if each point went to the centre, given its offset from there."""
+    return -geometry.safe_norm(offsets) * (offsets * gradient).sum(-1)
 
 
 def saliency(surrogate: Function, *, preset: str = "default", **settings: Any) -> Drop:

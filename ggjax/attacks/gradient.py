@@ -29,12 +29,12 @@ class Stepping(Transfer):
     def start(self, key: Key, points: Cloud) -> Cloud:
         return points
 
-    def step(self, key: Key, cloud: Cloud, label: Label) -> Cloud:
+    def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
         raise NotImplementedError
 
     def craft(self, key: Key, points: Cloud, label: Label) -> Candidate:
         def advance(index: Array, cloud: Cloud) -> Cloud:
-            cloud += self.step(jax.random.fold_in(step_key, index), cloud, label)
+            cloud += self.step(jax.random.fold_in(step_key, index), cloud, points, label)
             return jnp.clip(jnp.clip(cloud, -self.bound, self.bound), points - self.epsilon, points + self.epsilon)
 
         start_key, step_key = jax.random.split(key)
@@ -51,7 +51,7 @@ class SignSteps(Stepping):
     def start(self, key: Key, points: Cloud) -> Cloud:
         return points + self.random_start * self._reach * jax.random.uniform(key, points.shape, points.dtype, -1, 1)
 
-    def step(self, key: Key, cloud: Cloud, label: Label) -> Cloud:
+    def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
         gradient = loss_gradient(self.surrogate, key, cloud, label)
         return self.travel * self._reach / self.steps * jnp.sign(gradient)
 
@@ -69,9 +69,12 @@ class TangentSteps(Stepping):
     kappa: Scalar = 0.0
     """The cloud comes to rest once the surrogate's margin is below `-kappa`."""
 
-    def step(self, key: Key, cloud: Cloud, label: Label) -> Cloud:
+    def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
         gradient = jax.grad(lambda moved: losses.hinge(self.surrogate(moved, key), label, self.kappa))(cloud)
         gradient = geometry.tangential(gradient, geometry.normals(cloud))
+        # Coordinates that ε holds back would otherwise take most of the step's length, only to be clipped again.
+        held = jnp.where(gradient < 0, cloud >= clean + self.epsilon, cloud <= clean - self.epsilon)
+        gradient = jnp.where(held, 0, gradient)
         return -self.step_size * math.sqrt(cloud.size) * gradient / (jnp.linalg.norm(gradient) + 1e-9)
 
 

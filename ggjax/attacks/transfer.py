@@ -73,7 +73,7 @@ def average(surrogates: Sequence[Function]) -> Function:
     return surrogates[0] if len(surrogates) == 1 else Average(members=tuple(surrogates))
 
 
-def loss_gradient(surrogate: Function, key: Key, points: Cloud, label: Label) -> Cloud:
+def loss_gradient(surrogate: Function, key: Key | None, points: Cloud, label: Label) -> Cloud:
     """The gradient of the surrogate's cross-entropy."""
     return jax.grad(lambda cloud: losses.cross_entropy(surrogate(cloud, key), label))(points)
 
