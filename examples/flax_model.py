@@ -21,7 +21,8 @@ class Classifier(nn.Module):
 
     @nn.compact
     def __call__(self, points: jax.Array) -> jax.Array:
-        return nn.Dense(self.classes)(nn.relu(nn.Dense(64)(points)).max(axis=-2))
+        features = nn.relu(nn.Dense(64)(points)).max(axis=-2)
+        return nn.Dense(self.classes)(features)
 
 
 variables = serialization.msgpack_restore(Path(os.environ["MODEL_WEIGHTS"]).read_bytes())

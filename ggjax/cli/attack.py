@@ -26,7 +26,7 @@ def run(flags: absl.FlagValues) -> None:
     from ggjax import evaluation
     from ggjax.cli import display, scenario
 
-    settings = {name: scenario.value(text) for name, text in scenario.given_settings(flags).items()}
+    settings = {name: scenario.value(text) for name, text in scenario.given_settings(flags, options.LIMITS).items()}
     scene = scenario.Scenario(flags)
     attack = scene.attack(settings)
     job = evaluation.Job(attack, scene.folder([attack], [flags.seed]), flags.seed, scene.names)

@@ -49,6 +49,8 @@ def autoencoder(default: str | None, weights: str | None) -> Function | None:
     if default is None or weights == "none":
         return None
     if weights in zoo.ARCHITECTURES and zoo.ARCHITECTURES[weights] is zoo.ARCHITECTURES[default]:
+        if Path(weights).exists():
+            raise InputError(f"{weights} names shipped weights and a path; write ./{weights} for the path")
         return zoo.load(weights)
     return zoo.load(default, weights)
 

@@ -2,6 +2,7 @@
 
 import ast
 import contextlib
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ from ggjax.cli import display, networks, options
 from ggjax.errors import InputError, choose
 from ggjax.evaluation import identity, runs
 
-_LIMITS = ("epsilon", "max_chamfer", "max_hausdorff")
+_NOT_SETTINGS = ("name", "preset", "surrogate", "surrogates", "autoencoder", "seed", "max_queries")
 
 
 class Scenario:
@@ -35,7 +36,12 @@ class Scenario:
 
         named = networks.target_classes(self.target, flags.classes)
         assumed = next((model.classes for model in models if getattr(model, "classes", None)), None)
-        self.dataset = options.load_data(flags, named or assumed)
+        try:
+            self.dataset = options.load_data(flags, named or assumed)
+        except InputError as error:
+            if named or not assumed or "classes" not in str(error):
+                raise
+            raise InputError(f"{error}. Without --classes, the target's are taken to be the surrogate's") from error
         aligned = [networks.aligned(model, self.dataset.classes, flags.points) for model in models]
         self.surrogates = [defenses.defended(model, hedge) for model in aligned]
         self.sensitivity = aligned[0] if aligned and flags.report else None
@@ -63,8 +69,6 @@ class Scenario:
         }
 
     def attack(self, settings: dict[str, Any]) -> Attack:
-        for name in sorted(settings.keys() & {"name", "preset", "surrogate", "surrogates", "autoencoder"}):
-            raise InputError(f"--set cannot change {name}; --help lists the flag that does")
         networks: dict[str, Any] = {"surrogates": self.surrogates, "autoencoder": self.autoencoder}
         return registry.build(self.flags.attack, preset=self.flags.preset, **networks, **settings)
 
@@ -110,13 +114,15 @@ def write_page(runs: list[evaluation.Run], folder: Path) -> None:
     page.write(runs, folder / "report.html")
 
 
-def given_settings(flags: absl.FlagValues, names: tuple[str, ...] = _LIMITS) -> dict[str, Any]:
+def given_settings(flags: absl.FlagValues, names: Iterable[str]) -> dict[str, Any]:
     """The values of the named flags that were given, and the text after each NAME= of --set."""
     settings = {name: flags[name].value for name in names if flags[name].value is not None}
     for pair in flags.set:
         name, equals, text = (part.strip() for part in pair.partition("="))
         if not (name and equals and text):
             raise InputError(f"--set takes NAME=VALUE, not {pair!r}")
+        if name in _NOT_SETTINGS:
+            raise InputError(f"--set cannot change {name}; --help lists the flag that does")
         if name in settings:
             raise InputError(f"{name} is set twice")
         settings[name] = text

@@ -50,7 +50,7 @@ def run(flags: absl.FlagValues) -> None:
     from ggjax.evaluation import folders
     from ggjax.evaluation.summary import write_csv
 
-    listed = {**scenario.given_settings(flags, tuple(_AXES)), "seed": flags.seeds or str(flags.seed)}
+    listed = {**scenario.given_settings(flags, _AXES), "seed": flags.seeds or str(flags.seed)}
     axes = {name: list(dict.fromkeys(map(scenario.value, text.split(",")))) for name, text in listed.items()}
     varied = [name for name, values in axes.items() if len(values) > 1]
     if not varied:
