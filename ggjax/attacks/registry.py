@@ -5,7 +5,18 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ggjax.attacks import add_points, controls, drop, gradient, local_patches, probing, two_views
+from ggjax import zoo
+from ggjax.attacks import (
+    add_points,
+    controls,
+    drop,
+    gg_attack,
+    gg_plus_attack,
+    gradient,
+    local_patches,
+    probing,
+    two_views,
+)
 from ggjax.attacks.interface import Attack
 from ggjax.attacks.presets import Presets
 from ggjax.attacks.transfer import average
@@ -44,6 +55,14 @@ _EVERY_COORDINATE = {"default": 1000, "published": 6 * 1024 + 1}
 _EVERY_POINT = {"default": 1000, "published": 2 * 1024 + 1}
 
 ATTACKS: Mapping[str, Entry] = {
+    "gg": Entry(gg_attack.gg, gg_attack.PRESETS, autoencoder="autoencoder"),
+    "gg_plus": Entry(
+        gg_plus_attack.gg_plus,
+        gg_plus_attack.PRESETS,
+        surrogates=("pointnet", *zoo.SURROGATES),
+        budgets={"subtle": 100},
+        takes_several=True,
+    ),
     "none": Entry(controls.none, controls.NONE_PRESETS, surrogates=()),
     "noise": Entry(controls.noise, controls.NOISE_PRESETS, surrogates=()),
     "pgd": Entry(gradient.pgd, gradient.SIGN_PRESETS),

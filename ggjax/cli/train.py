@@ -25,6 +25,7 @@ def define(flags: absl.FlagValues) -> None:
     absl.DEFINE_float("minutes", None, "Fit the schedule into this time instead.", **on)
     absl.DEFINE_integer("points", 1024, "Points that the network sees.", lower_bound=1, **on)
     absl.DEFINE_integer("pool", None, "Load this many points a cloud, and sample --points anew each epoch.", **on)
+    absl.DEFINE_boolean("progressive", False, "Start a classifier on fewer points: best on a CPU.", **on)
     absl.DEFINE_integer("batch_size", None, "Clouds in a step, over all devices: 32 unless given.", **on)
     absl.DEFINE_float("learning_rate", None, "AdamW's peak rate: 0.002, or 0.001 for pct and punet.", **on)
     absl.DEFINE_integer("seed", 0, "Seeds the weights and every random draw.", 0, 2**31 - 1, **on)
@@ -43,7 +44,7 @@ def run(flags: absl.FlagValues) -> None:
     from ggjax.errors import choose
 
     choose("model", flags.model, zoo.ARCHITECTURES)
-    names = ("epochs", "minutes", "batch_size", "learning_rate", "points", "seed")
+    names = ("epochs", "minutes", "batch_size", "learning_rate", "points", "progressive", "seed")
     recipe = training.recipe_for(flags.model, **{name: flags[name].value for name in names})
     task = training.task_for(flags.model, lambda: zoo.load(flags.surrogate, flags.surrogate_weights), flags.adversarial)
     start = zoo.load(flags.model, None if flags.weights == "shipped" else flags.weights) if flags.weights else None

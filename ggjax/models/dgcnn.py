@@ -5,17 +5,15 @@ import jax.numpy as jnp
 
 from ggjax import geometry
 from ggjax.models.grouping import EdgeConv
-from ggjax.models.linear import Head, Layer, dense, leaky, max_and_mean
+from ggjax.models.linear import Classifier, Head, dense, leaky, max_and_mean
 from ggjax.types import Cloud, Key, Scores
 
 
-class DGCNN(Layer):
-    classes: int = 40
-
+class DGCNN(Classifier):
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
         levels = [points]
         for i, width in enumerate((64, 64, 128, 256), 1):
-            levels.append(EdgeConv(width, name=f"conv{i}")(levels[-1], geometry.knn(levels[-1], 20)))
+            levels.append(EdgeConv(width, name=f"conv{i}")(levels[-1], geometry.knn(levels[-1], 20 // self.coarse)))
         x = leaky(dense(jnp.concatenate(levels[1:], 1), 1024, "conv5"))
         return Head(self.classes, activation=leaky, name="head")(max_and_mean(x))

@@ -65,13 +65,15 @@ class SetAbstraction(Layer):
     centres: int
     scales: tuple[Scale, ...]
     normed: bool = True
+    coarse: int = 1
+    """Divides the numbers of centres and neighbours."""
 
     @nn.compact
     def __call__(self, points: Cloud, features: Array | None = None, key: Key | None = None) -> tuple[Cloud, Array]:
-        centres = rows(points, sample_centres(points, self.centres, key))
+        centres = rows(points, sample_centres(points, self.centres // self.coarse, key))
         pooled = []
         for i, (radius, count, widths) in enumerate(self.scales):
-            groups = geometry.ball_query(points, centres, radius, count)
+            groups = geometry.ball_query(points, centres, radius, count // self.coarse)
             inputs = 3 if features is None else features.shape[1] + 3
             first = Linear(inputs, widths[0], self.normed, name=f"scale{i}_0")
             if features is None:

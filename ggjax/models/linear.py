@@ -38,6 +38,14 @@ class Layer(nn.Module):
         return edges.astype(jnp.bfloat16) if self.training and jax.default_backend() == "gpu" else edges
 
 
+class Classifier(Layer):
+    """A network from one cloud to log-probabilities."""
+
+    classes: int = 40
+    coarse: int = 1
+    """Divides the numbers of centres and neighbours, on which no weight depends, for cheap training on fewer points."""
+
+
 class Norm(Layer):
     """Batch norm with PyTorch's ε and momentum."""
 

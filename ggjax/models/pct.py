@@ -8,14 +8,15 @@ from ggjax import geometry
 from ggjax.geometry import rows
 from ggjax.models.attention import OffsetAttention
 from ggjax.models.grouping import sample_centres, split_edge_map, subkey
-from ggjax.models.linear import Head, Layer, Linear, dense, leaky, pooled_mlp
+from ggjax.models.linear import Classifier, Head, Layer, Linear, dense, leaky, pooled_mlp
 from ggjax.types import Cloud, Key, Scores
 
 
 class NeighbourEmbedding(Layer):
-    """Two layers over [fⱼ − fᵢ, fᵢ] for the 32 points nearest to each sampled centre, then the maximum."""
+    """Two layers over [fⱼ − fᵢ, fᵢ] for the `k` points nearest to each sampled centre, then the maximum."""
 
     centres: int
+    k: int
 
     @nn.compact
     def __call__(self, points: Cloud, x: Array, key: Key | None) -> tuple[Cloud, Array]:
@@ -24,18 +25,18 @@ class NeighbourEmbedding(Layer):
         centres = rows(points, picked)
         first = Linear(width, width, name="conv1")
         source, centre = split_edge_map(first.kernel, x, rows(x, picked))
-        edges = first.finish(self.narrow(rows(source, geometry.knn(points, 32, centres)) + centre[:, None]))
+        edges = first.finish(self.narrow(rows(source, geometry.knn(points, self.k, centres)) + centre[:, None]))
         return centres, nn.relu(pooled_mlp(nn.relu(edges), (width,), "conv", first=2))
 
 
-class PCT(Layer):
-    classes: int = 40
-
+class PCT(Classifier):
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
         x = nn.relu(dense(nn.relu(dense(points, 64, "conv1")), 64, "conv2"))
         for i, centres in enumerate((512, 256)):
-            points, x = NeighbourEmbedding(centres, name=f"local{i}")(points, x, subkey(key, i))
+            points, x = NeighbourEmbedding(centres // self.coarse, 32 // self.coarse, name=f"local{i}")(
+                points, x, subkey(key, i)
+            )
         levels = [nn.relu(dense(nn.relu(dense(x, 256, "embed1")), 256, "embed2"))]
         for i in range(1, 5):
             levels.append(OffsetAttention(name=f"sa{i}")(levels[-1]))

@@ -7,7 +7,7 @@ from jax import Array
 
 from ggjax import geometry
 from ggjax.geometry import rows
-from ggjax.models.linear import Layer, Linear, Norm, dense
+from ggjax.models.linear import Classifier, Layer, Linear, Norm, dense
 from ggjax.types import Cloud, Key, Scores
 
 _SAMPLED = 120
@@ -17,9 +17,9 @@ def _layer(x: Array, features: int, name: str) -> Array:
     return nn.relu(dense(x, features, name, normed=False, gain=2**0.5))
 
 
-def _dilated(points: Cloud, k: int, centres: Cloud) -> Array:
+def _dilated(points: Cloud, k: int, centres: Cloud, step: int = 3) -> Array:
     """Neighbours of rank 1, 4, 7…: the port's dilation is always 3."""
-    return geometry.knn(points, 3 * k - 1, centres)[:, 1::3]
+    return geometry.knn(points, step * (k - 1) + 2, centres)[:, 1::step]
 
 
 class XConv(Layer):
@@ -45,19 +45,18 @@ class XConv(Layer):
         return Norm(self.features, name="norm")(nn.relu(mixed.reshape(count, -1) @ kernel + depthwise.bias @ pointwise))
 
 
-class PointCNN(Layer):
+class PointCNN(Classifier):
     """Keeps 120 points after three layers: drawn at random with a key, and evenly spaced in the order without."""
-
-    classes: int = 40
 
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
-        x, neighbours = points, _dilated(points, 8, points)
+        step = -(-3 // self.coarse)
+        x, neighbours = points, _dilated(points, 8, points, step)
         for i, width in enumerate((32, 64, 96)):
             x = XConv(width, 2 if i else 4, name=f"xconv{i}")(points, x, points, neighbours)
         order = points if key is None else jax.random.permutation(key, points)
         centres = order[jnp.arange(_SAMPLED) * len(points) // _SAMPLED]
-        x = XConv(128, name="xconv3")(points, x, centres, _dilated(points, 12, centres))
+        x = XConv(128, name="xconv3")(points, x, centres, _dilated(points, 12, centres, step))
         x = XConv(160, name="xconv4")(centres, x, centres, _dilated(centres, 12, centres))
         x = self.dropout(_layer(_layer(x, 128, "fc0"), 64, "fc1"), 0.5)
         return nn.log_softmax(dense(x.mean(0), self.classes, "out", normed=False))

@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ggjax import geometry
-from ggjax.models.linear import Head, Layer, dense, pooled_mlp
+from ggjax.models.linear import Classifier, Head, Layer, dense, pooled_mlp
 from ggjax.types import Cloud, Key, Scores
 
 
@@ -20,9 +20,7 @@ class TNet(Layer):
         return dense(x, size * size, "out", normed=False, gain=0.0).reshape(size, size) + jnp.eye(size)
 
 
-class PointNet(Layer):
-    classes: int = 40
-
+class PointNet(Classifier):
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
         x = nn.relu(dense(points @ TNet(name="stn")(points), 64, "conv1"))

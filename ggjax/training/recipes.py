@@ -18,6 +18,8 @@ class Recipe:
     weight_decay: float = 0.05
     points: int = 1024
     """Points that the network sees. Where the data holds more, each epoch samples them anew."""
+    progressive: bool = False
+    """A classifier spends 45% of the schedule on a quarter of the points and 25% on half, which is far cheaper."""
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -27,6 +29,10 @@ class Recipe:
             value = getattr(self, name)
             if value is not None and not 0 < value < float("inf"):
                 raise InputError(f"{name} must be a positive number, not {value}")
+
+    def coarseness(self, done: float) -> int:
+        """By how much the points are divided once this share of the schedule is done."""
+        return 1 if not self.progressive or done >= 0.7 else 2 if done >= 0.45 else 4
 
 
 _DEFAULTS: dict[str, dict[str, Any]] = {

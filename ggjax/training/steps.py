@@ -37,17 +37,27 @@ def everywhere(tree: Any) -> Any:
     return jax.tree.map(lambda x: jax.make_array_from_process_local_data(sharding, np.array(x), np.shape(x)), tree)
 
 
-@partial(jax.jit, donate_argnums=0)
+@partial(jax.jit, donate_argnums=0, static_argnames="coarse")
 def update(
-    state: State, task: Task, examples: Example, batch: Array, seed: int, step: int, rate: float, decay: float
+    state: State,
+    task: Task,
+    examples: Example,
+    batch: Array,
+    seed: int,
+    step: int,
+    rate: float,
+    decay: float,
+    coarse: int = 1,
 ) -> tuple[State, Array]:
     """One AdamW step on the examples at the indices `batch`. Returns the mean loss too."""
     model = state.model
+    module = model.module if coarse == 1 else model.module.clone(coarse=coarse)
+    examples = examples._replace(points=examples.points[:, : examples.points.shape[1] // coarse])
     keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), step), len(batch))
     chosen = jax.lax.with_sharding_constraint(jax.tree.map(lambda x: x[batch], examples), _sharding(BATCH))
 
     def mean_loss(params: Any) -> tuple[Array, Any]:
-        each = partial(_loss, model.module, {**model.variables, "params": params}, model, task)
+        each = partial(_loss, module, {**model.variables, "params": params}, model, task)
         values, statistics = jax.vmap(each, axis_name=BATCH, out_axes=(0, None))(keys, chosen)
         return values.mean(), statistics
 

@@ -16,11 +16,11 @@ from ggjax.errors import InputError
 from ggjax.training import steps
 from ggjax.training.folder import Folder, Progress
 from ggjax.training.recipes import Recipe
-from ggjax.training.tasks import Example, Task, Upsample
+from ggjax.training.tasks import Classify, Example, Task, Upsample
 from ggjax.zoo import checkpoints
 
 _WARM_UP = 0.04
-_VALIDATIONS = (0.01, 0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 0.95, 1.0)
+_VALIDATIONS = (0.02, 0.05, 0.1, 0.2, 0.4, 0.6, 0.8, 0.9, 1.0)
 """The shares of the schedule after which the model is validated."""
 _SAVE_SECONDS = 120
 
@@ -85,7 +85,17 @@ def _loop(
             if training.points.shape[1] > recipe.points:
                 examples = examples._replace(points=steps.resampled(examples.pool, recipe.seed, epoch, recipe.points))
         batch, rate = order[position * size : (position + 1) * size], recipe.learning_rate * _schedule(progress)
-        state, loss = steps.update(state, task, examples, batch, recipe.seed, progress.step, rate, recipe.weight_decay)
+        state, loss = steps.update(
+            state,
+            task,
+            examples,
+            batch,
+            recipe.seed,
+            progress.step,
+            rate,
+            recipe.weight_decay,
+            recipe.coarseness(progress.done),
+        )
         # Waiting for the step before this one keeps the device busy and the clock true.
         if not math.isfinite(pending):
             raise InputError(f"the loss is not finite at step {progress.step}; try a lower learning rate")
@@ -94,7 +104,7 @@ def _loop(
         before = progress.done
         _advance(progress, recipe, per_epoch, _agreed(time.monotonic() - began), compiling=progress.step == first)
         validating = any(before < share <= progress.done for share in _VALIDATIONS)
-        if validating:
+        if (validating and recipe.coarseness(before) == 1) or progress.done >= 1:
             rounded = checkpoints.halved(state.model.variables)
             stored = steps.everywhere(jax.tree.map(lambda x: np.asarray(x, np.float32), rounded))
             measured = steps.measure(dataclasses.replace(state.model, variables=stored), task, held_out)
@@ -112,6 +122,8 @@ def _loop(
 def _check(task: Task, recipe: Recipe, training: data.Dataset) -> None:
     if training.labels is None and not isinstance(task, Upsample):
         raise InputError("training needs labels: put each class's files in a folder of its name")
+    if recipe.progressive and not isinstance(task, Classify):
+        raise InputError("only classifiers can be trained progressively")
     needed = recipe.points * (2 if isinstance(task, Upsample) else 1)
     if training.points.shape[1] < needed:
         raise InputError(f"training needs {needed} points a cloud, but the data holds {training.points.shape[1]}")
