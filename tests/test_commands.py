@@ -120,7 +120,7 @@ def test_help_and_the_manual_name_every_attack_and_flag(capsys):
     ],
 )
 def test_bad_input_gives_one_line_before_any_compiling(words, message, capsys, monkeypatch):
-    monkeypatch.setattr(evaluation.lanes.Lane, "_fitted", None)
+    monkeypatch.setattr(evaluation.lanes.Clock, "compile", None)
     assert main(words.replace("OWN", " ".join([*OWN, "--attack=simba"])).split()) == 2
     (line,) = capsys.readouterr().err.splitlines()
     assert re.search(message, line), line

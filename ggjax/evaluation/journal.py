@@ -52,8 +52,11 @@ class Journal:
 
     def table(self) -> np.ndarray:
         """All records, in the order of their tasks."""
-        rows = [self.finished[task] for task in sorted(self.finished)]
-        return np.frombuffer(b"".join(row.tobytes() for row in rows), rows[0].dtype)
+        table = np.empty(len(self.finished), next(iter(self.finished.values())).dtype)
+        for row, task in enumerate(sorted(self.finished)):
+            table[row] = self.finished[task]
+            self.finished[task] = table[row]  # A view, which lets the frame's memory go.
+        return table
 
     def _note(self, table: np.ndarray) -> None:
         self.finished.update(zip(table["task"].tolist(), table, strict=True))

@@ -26,7 +26,7 @@ _UNLABELLED_NOTE = "The data has no labels, so the target's clean prediction is 
 
 def clouds(table: np.ndarray, dataset: Dataset, classes: list[str]) -> dict[str, np.ndarray]:
     """The arrays of clouds.npz."""
-    columns = {name: np.ascontiguousarray(table[name]) for name in (*_KEPT, *MEANS, "success_queries")}
+    columns = {name: table[name] for name in (*_KEPT, *MEANS, "success_queries")}
     places = {"names": np.array(dataset.names), "indices": dataset.indices, "transforms": dataset.transforms}
     return {"clean": dataset.points, **columns, **places, "classes": np.array(classes)}
 
