@@ -67,7 +67,7 @@ def test_only_pgd_starts_at_random():
 
 
 def test_siadv_steps_along_the_surface_and_rests_once_it_has_won():
-    moves = craft(attacks.siadv(linear(0.1))).points - SPHERE
+    moves = craft(attacks.siadv(linear(0.1), preset="published")).points - SPHERE
     assert np.sqrt(np.mean(moves**2)) == pytest.approx(0.007, rel=1e-3)
     assert np.abs((moves * geometry.normals(SPHERE)).sum(-1)).max() < 1e-6
     assert (moves * SLOPE).sum() < -0.1

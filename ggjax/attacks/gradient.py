@@ -14,7 +14,7 @@ from ggjax.attacks.transfer import Label, Transfer, final, loss_gradient
 from ggjax.types import Cloud, Function, Key, Scalar, pytree, static
 
 SIGN_PRESETS: Presets = {"default": {}, "published": {"bound": 1.0}}
-SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16}}
+SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007}}
 
 
 @pytree
@@ -64,7 +64,7 @@ class SignSteps(Stepping):
 @pytree
 class TangentSteps(Stepping):
     steps: int = static(50)
-    step_size: Scalar = 0.007
+    step_size: Scalar = 0.07
     """The root mean square move of a coordinate in one step."""
     kappa: Scalar = 0.0
     """The cloud comes to rest once the surrogate's margin is below `-kappa`."""
