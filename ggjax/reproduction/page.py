@@ -1,0 +1,57 @@
+"""Writes the tables, the figures and the page that holds them. It reads results and runs nothing."""
+
+import re
+import shutil
+from importlib import resources
+from pathlib import Path
+
+import filelock
+
+from ggjax.errors import InputError
+from ggjax.reproduction import contents
+from ggjax.reproduction.figures import FIGURES
+from ggjax.reproduction.results import Results
+
+_BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
+
+
+def render(out: Path, docs: Path | None = None) -> None:
+    """Fills `out` with results.md, tables/ and images/, and `docs`, if given, with the page and its images."""
+    results = Results(out)
+    with filelock.FileLock(out / "locks" / "render.lock"):
+        _render(results, out, docs)
+
+
+def _render(results: Results, out: Path, docs: Path | None) -> None:
+    blocks = {"method": results.method()}
+    for folder in ("tables", "images"):
+        (out / folder).mkdir(exist_ok=True)
+    for table in contents.tables(results):
+        for suffix, text in {"md": table.markdown() + "\n", "csv": table.csv(), "tex": table.latex()}.items():
+            (out / "tables" / f"{table.name}.{suffix}").write_text(text, encoding="utf-8")
+        blocks[table.name] = table.markdown()
+    images = []
+    for name, (draw, description) in FIGURES.items():
+        blocks[name] = f"*{description}: {contents.MISSING}.*"
+        if figure := draw(results):
+            images.append(f"images/{name}.png")
+            figure.savefig(out / images[-1], dpi=110)
+            blocks[name] = f"![{description}]({images[-1]})"
+    _write_page(out / "results.md", blocks)
+    if docs and docs.resolve() != out.resolve():
+        (docs / "images").mkdir(parents=True, exist_ok=True)
+        _write_page(docs / "results.md", blocks)
+        for image in images:
+            shutil.copyfile(out / image, docs / image)
+
+
+def _write_page(path: Path, blocks: dict[str, str]) -> None:
+    """Replaces what stands between `<!-- NAME -->` and `<!-- /NAME -->`. The rest of an existing page is kept."""
+    text = (path if path.exists() else resources.files(__package__) / "layout.md").read_text(encoding="utf-8")
+    if not any(match[2] in blocks for match in _BLOCK.finditer(text)):
+        raise InputError(f"{path} was not written by `reproduce`; move it away")
+
+    def fill(match: re.Match[str]) -> str:
+        return f"{match[1]}\n{blocks[match[2]]}\n\n{match[3]}" if match[2] in blocks else match[0]
+
+    path.write_text(_BLOCK.sub(fill, text), encoding="utf-8")
