@@ -91,8 +91,13 @@ class Linear(Layer):
             self.bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.biased else jnp.zeros(())
 
     def __call__(self, x: Array) -> Array:
-        product = x.reshape(-1, self.inputs) @ self.kernel.astype(x.dtype)
-        return self.finish(product).reshape(*x.shape[:-1], self.features)
+        return self.finish(self.times(x, self.kernel)).reshape(*x.shape[:-1], self.features)
+
+    @nn.nowrap
+    def times(self, x: Array, kernel: Array) -> Array:
+        """The product, with the leading axes of `x` flattened."""
+        careful = self.training and x.ndim > 1 and jax.default_backend() == "cpu"
+        return (_product if careful else jnp.matmul)(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype))
 
     def finish(self, product: Array) -> Array:
         """The output, given a product with the kernel that the caller has formed its own way."""
@@ -120,8 +125,7 @@ class Linear(Layer):
         kernel, shift = self.folded(x)
         if x.ndim == 2:
             return _max_of_products(x, kernel) + shift
-        product = x.reshape(-1, self.inputs) @ kernel.astype(x.dtype)
-        return product.reshape(*x.shape[:-1], -1).max(-2).astype(jnp.float32) + shift
+        return self.times(x, kernel).reshape(*x.shape[:-1], -1).max(-2).astype(jnp.float32) + shift
 
 
 def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bool = True, gain: float = 1.0) -> Array:
@@ -154,6 +158,18 @@ class Head(Layer):
         for i, (width, rate) in enumerate(zip(self.widths, self.rates, strict=True), 1):
             x = self.dropout(self.activation(dense(x, width, f"fc{i}")), rate)
         return nn.log_softmax(dense(x, self.classes, "out", normed=False))
+
+
+@jax.custom_vjp
+def _product(x: Array, kernel: Array) -> Array:
+    """JAX's own gradient of the kernel transposes the wide cotangent, which costs a CPU more than the product does."""
+    return x @ kernel
+
+
+_product.defvjp(
+    lambda x, kernel: (x @ kernel, (x, kernel)),
+    lambda saved, cotangent: (cotangent @ saved[1].T, jnp.einsum("ni,no->io", saved[0], cotangent)),
+)
 
 
 @jax.custom_jvp

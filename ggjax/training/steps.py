@@ -18,7 +18,22 @@ from ggjax.training import augmentation
 from ggjax.training.tasks import Example, Task
 from ggjax.types import Cloud, Key
 
-_ADAM = optax.chain(optax.clip_by_global_norm(5.0), optax.scale_by_adam(b2=0.99))
+
+
+def _hidden(params: Any) -> Any:
+    """Marks the matrices that Muon updates: not the thin or the last ones, nor the huge, on which it is slow."""
+
+    def mark(path: Any, x: Array) -> optax.contrib.MuonDimensionNumbers | None:
+        suits = x.ndim == 2 and min(x.shape) >= 16 and min(x.shape) * x.size <= 1 << 28 and path[-2].key != "out"
+        return optax.contrib.MuonDimensionNumbers() if suits else None
+
+    return jax.tree_util.tree_map_with_path(mark, params)
+
+
+_OPTIMIZER = optax.chain(
+    optax.clip_by_global_norm(5.0),
+    optax.contrib.muon(1.0, beta=0.9, adam_b2=0.99, muon_weight_dimension_numbers=_hidden, consistent_rms=0.3),
+)
 
 
 class State(NamedTuple):
@@ -28,7 +43,7 @@ class State(NamedTuple):
 
 def start(model: zoo.Model) -> State:
     """The state before the first step."""
-    return State(model, jax.jit(_ADAM.init)(model.variables["params"]))
+    return State(model, jax.jit(_OPTIMIZER.init)(model.variables["params"]))
 
 
 def everywhere(tree: Any) -> Any:
@@ -49,7 +64,7 @@ def update(
     decay: float,
     coarse: int = 1,
 ) -> tuple[State, Array]:
-    """One AdamW step on the examples at the indices `batch`. Returns the mean loss too."""
+    """One optimiser step on the examples at the indices `batch`. Returns the mean loss too."""
     model = state.model
     module = model.module if coarse == 1 else model.module.clone(coarse=coarse)
     examples = examples._replace(points=examples.points[:, : examples.points.shape[1] // coarse])
@@ -63,8 +78,8 @@ def update(
 
     with jax.default_matmul_precision("default"):
         (loss, statistics), grads = jax.value_and_grad(mean_loss, has_aux=True)(model.variables["params"])
-    directions, moments = _ADAM.update(grads, state.moments)
-    params = jax.tree.map(lambda p, d: p - rate * (d + decay * (p.ndim > 1) * p), model.variables["params"], directions)
+    directions, moments = _OPTIMIZER.update(grads, state.moments, model.variables["params"])
+    params = jax.tree.map(lambda p, d: p + rate * (d - decay * (p.ndim > 1) * p), model.variables["params"], directions)
     return State(dataclasses.replace(model, variables={**statistics, "params": params}), moments), loss
 
 
