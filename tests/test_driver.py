@@ -279,7 +279,7 @@ def test_run_under_vmap_traces_once_for_all_settings():
 
 
 @pytest.mark.parametrize("execution", [Execution(), VECTORIZED])
-def test_an_attack_is_traced_once_for_all_targets_settings_and_remainders(attack_all, execution):
+def test_an_attack_is_traced_once_for_all_targets_settings_and_remainders(attack_all, tmp_path, execution):
     traces = []
 
     @pytree
@@ -295,6 +295,9 @@ def test_an_attack_is_traced_once_for_all_targets_settings_and_remainders(attack
         Counted(max_chamfer=1e-3), toys.threshold_numpy, toys.at_gaps([0.02]), execution=execution, max_queries=2
     )
     assert len(traces) == 1
+    jobs = [Job(Counted(stride=stride), tmp_path / f"stride{stride}") for stride in (0.01, 0.02, 0.03)]
+    evaluation.sweep(jobs, VICTIM, toys.at_gaps([0.02] * 5), execution=execution)
+    assert len(traces) == 1 + bool(execution.vectorize)
 
 
 @pytest.mark.parametrize("execution", [Execution(), VECTORIZED])

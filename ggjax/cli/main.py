@@ -35,7 +35,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     except OSError as error:
         return _fail(str(error), 1)
     except KeyboardInterrupt:
-        return _fail("interrupted; the same command goes on from what was saved", 130)
+        return _fail("interrupted; if results were saved, the same command goes on from them", 130)
     return 0
 
 

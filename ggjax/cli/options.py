@@ -66,7 +66,7 @@ def load_data(flags: absl.FlagValues, classes: tuple[str, ...] | None = None) ->
     from ggjax import data
     from ggjax.cli import display
 
-    chosen = {name: flags[name].value for name in ("split", "points", "limit", "seed", "up_axis")}
+    chosen: dict[str, Any] = {name: flags[name].value for name in ("split", "points", "limit", "seed", "up_axis")}
     with display.progress(f"reading {flags.data}") as progress:
         return data.load(flags.data, classes=classes, progress=progress, **chosen)
 

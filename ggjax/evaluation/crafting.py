@@ -75,7 +75,8 @@ def craft(
         def work(search: Search) -> Iterator[np.ndarray]:
             while len(rows := tasks.take(search.lane.width)):
                 seeds, places = np.full(len(rows), seed, np.int32), dataset.indices[rows].astype(np.int32)
-                found = search.transfer(Start(rows, [], seeds, places, dataset.points[rows], labels[rows], None))
+                own = [np.repeat(setting, len(rows), 0) for setting in search.own]
+                found = search.transfer(Start(rows, own, seeds, places, dataset.points[rows], labels[rows], None))
                 yield records(task=rows, adversarial=found.points, source=found.source, repaired=found.repaired)
 
         def write(table: np.ndarray) -> dict[str, Any]:

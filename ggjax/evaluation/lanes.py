@@ -148,7 +148,7 @@ class Lane:
                 with self.clock.compile():
                     if signature not in programs:  # Another thread may have made it meanwhile.
                         shapes = [jax.ShapeDtypeStruct(leaf.shape, leaf.dtype) for leaf in leaves]
-                        programs[signature] = compile_for(structure.unflatten(shapes))
+                        programs[signature] = compile_for(jax.tree.unflatten(structure, shapes))
             return programs[signature](*shared, *arguments)
 
         return call

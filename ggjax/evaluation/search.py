@@ -41,11 +41,16 @@ def kinship(attack: Attack) -> Any:
     )
 
 
-def family(attacks: Sequence[Attack]) -> tuple[Family, list[np.ndarray]]:
-    """What the attacks share, and the leaves in which they differ, stacked."""
+def family(attacks: Sequence[Attack], vectorize: bool) -> tuple[Family, list[np.ndarray]]:
+    """What the attacks share, and the leaves in which they differ, stacked.
+
+    Under `vmap` a setting is shared if it can be, so that a branch on it stays a branch. Otherwise none is, so that
+    single runs and all sweeps use one program.
+    """
     shared, own = [], []
     for first, *others in zip(*map(jax.tree.leaves, attacks), strict=True):
         same = all(other is first or np.array_equal(other, first) for other in others)
+        same = same and (vectorize or np.ndim(first) > 0)
         shared.append(first if same else None)
         if not same:
             stacked = np.array([first, *others])
@@ -103,7 +108,7 @@ class Search:
 
     def __init__(self, lane: Lane, attacks: Sequence[Attack]) -> None:
         self.lane = lane
-        shared, self.own = family(attacks)
+        shared, self.own = family(attacks, lane.vectorize)
         self._craft, self._begin, self._advance = (lane.map(step, shared) for step in (_craft, _begin, _advance))
         self._judge, self._restrict = lane.map(steps.judge), lane.map(steps.restrict)
         self._limited = any(np.isfinite(a.max_chamfer) or np.isfinite(a.max_hausdorff) for a in attacks)
