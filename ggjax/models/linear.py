@@ -96,7 +96,7 @@ class Linear(Layer):
     @nn.nowrap
     def times(self, x: Array, kernel: Array) -> Array:
         """The product, with the leading axes of `x` flattened."""
-        careful = self.training and x.ndim > 1 and jax.default_backend() == "cpu"
+        careful = self.training and x.ndim > (1 if jax.default_backend() == "cpu" else 2)
         return (_product if careful else jnp.matmul)(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype))
 
     def finish(self, product: Array) -> Array:

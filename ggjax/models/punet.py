@@ -16,8 +16,8 @@ class PUNet(Layer):
     """Gives `ratio` points for each one, one whole branch after another.
 
     The published network gives coordinates, and leaves its first level in sampling order beside features in input
-    order. With `residual`, the first level is put back in order and the branches give offsets from the input points,
-    which trains in a fraction of the time.
+    order. With `residual`, the first level is put back in order, offsets are magnified, and the branches give moves
+    of the input points, which trains in a fraction of the time.
     """
 
     ratio: int = 2
@@ -25,16 +25,18 @@ class PUNet(Layer):
 
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Float[Array, "m 3"]:
-        joined, centres, x = [points], points, None
+        zoom = 10.0 if self.residual else 1.0
+        zoomed = zoom * points
+        joined, centres, x = [points], zoomed, None
         for level, (radius, width) in enumerate(_LEVELS):
-            scale = Scale(radius, 32, (width, width, 2 * width))
+            scale = Scale(zoom * radius, 32, (width, width, 2 * width))
             layer = SetAbstraction(max(3, len(points) >> level), (scale,), normed=False, name=f"sa{level}")
             centres, x = layer(centres, x, subkey(key, level))
             if level:
                 # Interpolation weights sum to 1, so the map can come first, on the few centres.
-                joined.append(nn.relu(interpolate(points, centres, dense(x, 64, f"up{level}", normed=False))))
+                joined.append(nn.relu(interpolate(zoomed, centres, dense(x, 64, f"up{level}", normed=False))))
             else:
-                joined.append(geometry.rows(x, geometry.nearest(points, centres)) if self.residual else x)
+                joined.append(geometry.rows(x, geometry.nearest(zoomed, centres)) if self.residual else x)
         x = jnp.concatenate(joined, 1)
         branches = [nn.relu(dense(x, 256, f"branch{i}_0", normed=False)) for i in range(self.ratio)]
         x = jnp.concatenate([dense(branch, 128, f"branch{i}_1", normed=False) for i, branch in enumerate(branches)])

@@ -19,7 +19,6 @@ from ggjax.training.tasks import Example, Task
 from ggjax.types import Cloud, Key
 
 
-
 def _hidden(params: Any) -> Any:
     """Marks the matrices that Muon updates: not the thin or the last ones, nor the huge, on which it is slow."""
 

@@ -84,17 +84,18 @@ class Reconstruct(Task):
     def _objective(self, shown: Cloud, output: Cloud, clean: Cloud, label: Array) -> Array:
         if not self.fools:
             return 1000 * losses.chamfer(output, clean)
-        return losses.objective(self.surrogate(shown), label, output, clean, weight=1500.0, beta=0.01, kappa=2.0)
+        return losses.objective(self.surrogate(shown), label, output, clean, weight=400.0, beta=0.01, kappa=2.0)
 
 
 @pytree
 class Upsample(Task):
-    """Chamfer distance to the pool, from a noisy sample of it that outlier removal has thinned, as in DUP-Net."""
+    """Chamfer distance to the pool, from a sample of it; every other one is noisy and thinned by outlier removal."""
 
     def loss(self, network: Callable[[Cloud], Array], frozen: Function, key: Key, example: Example) -> Array:
-        shape, noise = jax.random.split(key)
+        shape, noise, choice = jax.random.split(key, 3)
         points, pool = (augmentation.stretch(shape, cloud, 0.25) for cloud in (example.points, example.pool))
-        return 1000 * losses.chamfer(network(defenses.sor(augmentation.jitter(noise, points, 0.015))), pool)
+        damaged = defenses.sor(augmentation.jitter(noise, points, 0.01))
+        return 1000 * losses.chamfer(network(jnp.where(jax.random.bernoulli(choice), damaged, points)), pool)
 
     def measure(self, model: Function, example: Example) -> dict[str, Array]:
         return {
