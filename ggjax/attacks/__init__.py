@@ -4,6 +4,8 @@ from ggjax.attacks.adam import adam_init, adam_step
 from ggjax.attacks.add_points import add
 from ggjax.attacks.controls import noise, none
 from ggjax.attacks.drop import saliency
+from ggjax.attacks.gg_attack import gg
+from ggjax.attacks.gg_plus_attack import gg_plus
 from ggjax.attacks.gradient import ifgsm, pgd, siadv
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.local_patches import l3a
@@ -20,6 +22,8 @@ __all__ = [
     "add",
     "advpc",
     "aof",
+    "gg",
+    "gg_plus",
     "ifgsm",
     "integrated_gradients",
     "l3a",

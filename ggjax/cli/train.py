@@ -27,7 +27,7 @@ def define(flags: absl.FlagValues) -> None:
     absl.DEFINE_integer("pool", None, "Load this many points a cloud, and sample --points anew each epoch.", **on)
     absl.DEFINE_boolean("progressive", False, "Start a classifier on fewer points: best on a CPU.", **on)
     absl.DEFINE_integer("batch_size", None, "Clouds in a step, over all devices: 32 unless given.", **on)
-    absl.DEFINE_float("learning_rate", None, "The peak rate: 0.002, or 0.001 for pct and punet.", **on)
+    absl.DEFINE_float("learning_rate", None, "The peak rate: 0.002, or 0.001 for pct.", **on)
     absl.DEFINE_integer("seed", 0, "Seeds the weights and every random draw.", 0, 2**31 - 1, **on)
     absl.DEFINE_string("weights", None, "Start from this checkpoint, or from the `shipped` one.", **on)
     absl.DEFINE_boolean("adversarial", False, "Harden a classifier by training on attacked clouds.", **on)

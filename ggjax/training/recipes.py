@@ -37,7 +37,7 @@ class Recipe:
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
     "pct": {"learning_rate": 1e-3},
-    "punet": {"learning_rate": 1e-3, "weight_decay": 0.0},
+    "punet": {"weight_decay": 0.0},
     "advpc_autoencoder": {"weight_decay": 0.0},
 }
 

@@ -77,6 +77,7 @@ def _loop(
     size = min(recipe.batch_size, len(training))
     size -= size % jax.device_count()
     per_epoch, first, saved, pending = len(training) // size, progress.step, progress.seconds, np.float32(0)
+    coarse = 0
 
     while progress.done < 1:
         epoch, position = divmod(progress.step, per_epoch)
@@ -85,16 +86,9 @@ def _loop(
             if training.points.shape[1] > recipe.points:
                 examples = examples._replace(points=steps.resampled(examples.pool, recipe.seed, epoch, recipe.points))
         batch, rate = order[position * size : (position + 1) * size], recipe.learning_rate * _schedule(progress)
+        compiling, coarse = recipe.coarseness(progress.done) != coarse, recipe.coarseness(progress.done)
         state, loss = steps.update(
-            state,
-            task,
-            examples,
-            batch,
-            recipe.seed,
-            progress.step,
-            rate,
-            recipe.weight_decay,
-            recipe.coarseness(progress.done),
+            state, task, examples, batch, recipe.seed, progress.step, rate, recipe.weight_decay, coarse
         )
         # Waiting for the step before this one keeps the device busy and the clock true.
         if not math.isfinite(pending):
@@ -102,9 +96,9 @@ def _loop(
         pending = loss if jax.process_count() == 1 else float(loss)  # two programs' collectives must not overlap
 
         before = progress.done
-        _advance(progress, recipe, per_epoch, _agreed(time.monotonic() - began), compiling=progress.step == first)
+        _advance(progress, recipe, per_epoch, _agreed(time.monotonic() - began), compiling)
         validating = any(before < share <= progress.done for share in _VALIDATIONS)
-        if (validating and recipe.coarseness(before) == 1) or progress.done >= 1:
+        if (validating and coarse == 1) or progress.done >= 1:
             rounded = checkpoints.halved(state.model.variables)
             stored = steps.everywhere(jax.tree.map(lambda x: np.asarray(x, np.float32), rounded))
             measured = steps.measure(dataclasses.replace(state.model, variables=stored), task, held_out)
