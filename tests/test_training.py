@@ -66,6 +66,7 @@ def test_another_run_never_overwrites_a_folder(train, trained, tmp_path):
 
 def test_a_timed_schedule_ends_on_time(train, tmp_path, monkeypatch):
     ticks = iter(range(0, 1000, 6))
+    monkeypatch.setattr(trainer, "_VALIDATIONS", ())
     monkeypatch.setattr(trainer, "_agreed", lambda seconds: next(ticks))
     shares = []
     train(tmp_path, dataclasses.replace(RECIPE, epochs=None, minutes=1), report=lambda p: shares.append(p.done))

@@ -7,11 +7,12 @@ import jax.numpy as jnp
 import optax
 from jax import Array, lax
 
-from ggjax import geometry, losses
+from ggjax import losses
 from ggjax.attacks import budget, gg_local, steering
 from ggjax.attacks.adam import adam_init, adam_step
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.presets import Presets, configure
+from ggjax.geometry import safe_norm
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
 PRESETS: Presets = {"default": {}, "literal": {"steered": False, "rounds": 100}}
@@ -26,177 +27,177 @@ class Iterate(NamedTuple):
     """A = G(P + Δ), within the budget."""
 
 
+class Attempt(NamedTuple):
+    """What a candidate is made from."""
+
+    iterate: Iterate
+    moves: Cloud
+    """B − A: the local stage's moves."""
+
+
 class GGState(NamedTuple):
     key: Key
     clean: Cloud
     label: Array
     plan: gg_local.Plan | None
-    kept: Iterate
-    trial: Iterate
-    moves: Cloud
-    """B − A: the local stage's moves that lowered the target's margin."""
-    trial_moves: Cloud
+    kept: Attempt
+    trial: Attempt
     answer: Scores
-    """The target's scores for the kept cloud."""
-    answers: Array
+    """The target's scores for the kept attempt; without queries, the surrogate's for the clean cloud."""
+    answered: Array
     refusals: Array
+    """Candidates in a row that did not lower the target's margin."""
     steps: Array
     probes: Array
-    """Twice the local round, plus 1 when the step is tried backward."""
-    probing: Array
+    """Twice the local round, plus 1 when its step is tried backward. It is −1 until that stage begins."""
 
 
 @pytree
 class GG(Attack):
+    """docs/method.md explains each setting, and how the paper is read."""
+
     surrogate: Function
     autoencoder: Function | None
     global_stage: bool = static(True)
     local_stage: bool = static(True)
     merge: bool = static(True)
     queries: bool = static(True)
-    steered: Array | bool = True
+    steered: bool = static(True)
     steps: int = 150
-    steps_per_query: int = 6
+    steps_per_query: int = 5
     rate: Scalar = 0.02
+    # Equation 15, when not steered
     weight: Scalar = 1000.0
     alpha: Scalar = 1.0
     beta: Scalar = 0.1
     omega: Scalar = 0.1
     kappa: Scalar = 5.0
-    start: Scalar = 2e-4
-    growth: Scalar = 1.3
+    # When steered
+    start: Scalar = 3e-4
+    growth: Scalar = 1.16
     largest: Scalar = 0.005
-    slide: Scalar = 0.5
-    stretch: Scalar = 0.2
-    jitter: Scalar = 0.003
-    rounds: int = 25
+    share: Scalar = 0.3
+    views: int = static(3)
+    thinning: int = static(4)
+    exploration: Scalar = 1.0
+    # The local stage
+    rounds: int = 10
     local_step: Scalar = 0.16
     local_batch: int = 16
+    # Table 6
     gaussian_noise: Scalar = 0.0
     uniform_noise: Scalar = 0.0
-    share: Scalar = 0.5
-    sharpness: Scalar = 3.0
-    exploration: Scalar = 1.0
 
     @property
     def asks(self) -> bool:
         return self.queries
 
-    def init(self, key: Key, points: Cloud, label: Array) -> GGState:
-        still, zero = jnp.zeros_like(points), jnp.int32(0)
-        iterate = Iterate(still, adam_init(still), points)
-        with jax.default_matmul_precision("default"):
-            plan = gg_local.plan(self.surrogate, points, label) if self._probes else None
-            answer = self.surrogate(points)
-        return GGState(
-            key, points, label, plan, iterate, iterate, still, still, answer, zero, zero, zero, zero, jnp.array(False)
-        )
-
-    def propose(self, state: GGState) -> tuple[GGState, Candidate]:
-        key, draw = jax.random.split(state.key)
-        state = state._replace(key=key)
-        with jax.default_matmul_precision("default"):
-            if not self._probes:
-                return self._propose_global(state, draw)
-            if not self.global_stage:
-                return self._propose_local(state, draw)
-            return lax.cond(state.steps < self.steps, self._propose_global, self._propose_local, state, draw)
-
-    def observe(self, state: GGState, scores: Scores) -> GGState:
-        keep = (state.answers == 0) | (losses.margin(scores, state.label) < losses.margin(state.answer, state.label))
-        kept, moves, answer = jax.tree.map(
-            lambda new, old: jnp.where(keep, new, old),
-            (state.trial, state.trial_moves, scores),
-            (state.kept, state.moves, state.answer),
-        )
-        return state._replace(
-            kept=kept,
-            moves=moves,
-            answer=answer,
-            answers=state.answers + 1,
-            refusals=jnp.where(keep, 0, state.refusals + 1),
-            probes=jnp.where(state.probing, jnp.where(keep, state.probes | 1, state.probes) + 1, state.probes),
-        )
-
     @property
     def _probes(self) -> bool:
         return self.local_stage and self.queries
 
+    @steering.quick_products
+    def init(self, key: Key, points: Cloud, label: Array) -> GGState:
+        still, zero = jnp.zeros_like(points), jnp.int32(0)
+        attempt = Attempt(Iterate(still, adam_init(still), points), still)
+        plan = gg_local.plan(self.surrogate, points, label) if self._probes else None
+        answer = self.surrogate(points)
+        return GGState(key, points, label, plan, attempt, attempt, answer, jnp.array(False), zero, zero, zero - 1)
+
+    @steering.quick_products
+    def propose(self, state: GGState) -> tuple[GGState, Candidate]:
+        key, draw = jax.random.split(state.key)
+        state = state._replace(key=key)
+        if not self._probes:
+            return self._propose_global(state, draw)
+        if not self.global_stage:
+            return self._propose_local(state, draw)
+        return lax.cond(state.steps < self.steps, self._propose_global, self._propose_local, state, draw)
+
+    def observe(self, state: GGState, scores: Scores) -> GGState:
+        steering.check_classes(scores, state.answer)
+        keep = ~state.answered | (losses.margin(scores, state.label) < losses.margin(state.answer, state.label))
+        kept, answer = steering.select(keep, (state.trial, scores), (state.kept, state.answer))
+        return state._replace(
+            kept=kept,
+            answer=answer,
+            answered=jnp.array(True),
+            refusals=jnp.where(keep, 0, state.refusals + 1),
+            probes=jnp.where(state.probes < 0, -1, (state.probes | keep) + 1),
+        )
+
     def _propose_global(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
-        clean, label = state.clean, state.label
         aiming, stepping = jax.random.split(key)
-        steered = jnp.asarray(self.steered)
-        aim = steering.aim(aiming, state.answer, label, self.sharpness, self.exploration * state.refusals)
-        left = self.steps - state.steps
+        aim = steering.aim(aiming, state.answer, state.label, self.exploration * state.refusals)
+        left = (self.steps - state.steps) * self.global_stage
 
         def step(carry: tuple[Array, Array, Iterate]) -> tuple[Array, Array, Iterate]:
-            index, _, (delta, moments, _) = carry
-            noise, view = jax.random.split(jax.random.fold_in(stepping, index))
-            stage = (state.steps + index) // self.steps_per_query
-            ball = jnp.minimum(self.start * self.growth**stage, jnp.minimum(self.largest, self.max_chamfer))
-
-            def reconstruct(delta: Cloud) -> tuple[Cloud, Cloud]:
-                moved = clean + delta + self._noise(noise, clean)
-                change = 0 * clean if self.autoencoder is None else self.autoencoder(moved) - moved
-                room = self.share * jnp.sqrt(ball * len(clean) / 2) / (geometry.safe_norm(change, None) + 1e-9)
-                change *= jnp.where(steered, lax.stop_gradient(jnp.minimum(room, 1.0)), 1.0)
-                return moved + change, change
-
-            def loss(delta: Cloud) -> tuple[Array, tuple[Cloud, Cloud, Array]]:
-                cloud, change = reconstruct(delta)
-                cloud += lax.stop_gradient(budget.clip(cloud, clean, self.epsilon) - cloud)
-                scores = self.surrogate(steering.disturbed(view, cloud, steered * self.stretch, steered * self.jitter))
-                printed = losses.objective(
-                    scores,
-                    label,
-                    cloud,
-                    clean,
-                    weight=self.weight,
-                    alpha=self.alpha,
-                    beta=self.beta,
-                    omega=self.omega,
-                    kappa=self.kappa,
-                )
-                return jnp.where(steered, scores @ aim, printed), (cloud, change, losses.margin(scores, label))
-
-            gradient, (cloud, change, margin) = jax.grad(loss, has_aux=True)(delta)
-            rate = self.rate * jnp.where(steered, jnp.sqrt(ball / self.largest), 1.0)
-            stepped, moments = adam_step(delta, gradient, moments, rate)
-            free = budget.clip(cloud + stepped - delta, clean, self.epsilon)
-            cloud = steering.into_ball(
-                free, clean, jnp.where(steered, ball, self.max_chamfer), self.epsilon, self.slide
-            )
-            kept = geometry.safe_norm(cloud - clean, None) / (geometry.safe_norm(free - clean, None) + 1e-9)
-            return index + 1, margin < 0, Iterate(cloud - clean - kept * change, moments, cloud)
+            index, _, iterate = carry
+            ball = self._ball((state.steps + index) // self.steps_per_query)
+            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), aim, ball)
 
         def going(carry: tuple[Array, Array, Iterate]) -> Array:
             index, fooled, _ = carry
-            return (index < left) & ((index < self.steps_per_query) | ~(fooled | steered) | (not self.queries))
+            ready = (index >= self.steps_per_query) & (fooled | self.steered) & self.queries
+            return (index < left) & ~ready
 
-        taken, _, trial = lax.while_loop(going, step, (jnp.int32(0), jnp.array(False), state.kept))
-        last = (taken >= left) & (not self._probes)
-        state = state._replace(trial=trial, steps=state.steps + taken)
-        return state, Candidate(trial.cloud, jnp.arange(len(clean)), last)
+        taken, _, iterate = lax.while_loop(going, step, (jnp.int32(0), jnp.array(False), state.kept.iterate))
+        state = state._replace(trial=state.kept._replace(iterate=iterate), steps=state.steps + taken)
+        return state, Candidate(iterate.cloud, jnp.arange(len(state.clean)), (taken >= left) & (not self._probes))
+
+    def _ball(self, stage: Array) -> Array:
+        """The Chamfer distance allowed. Without answers to grow it by, it ends at the paper's figure."""
+        largest = self.largest if self.queries else jnp.minimum(self.largest, 0.0014)
+        return jnp.minimum(self.start * self.growth**stage, jnp.minimum(largest, self.max_chamfer))
+
+    def _step(self, state: GGState, iterate: Iterate, key: Key, aim: Scores, ball: Array) -> tuple[Array, Iterate]:
+        """One Adam step on Δ, and whether the surrogate was fooled before it."""
+        clean, label = state.clean, state.label
+        noise, *views = jax.random.split(key, 1 + self.views)
+
+        def loss(delta: Cloud) -> tuple[Array, tuple[Cloud, Cloud, Array]]:
+            moved = clean + delta + self._noise(noise, clean)
+            change = jnp.zeros_like(clean) if self.autoencoder is None else self.autoencoder(moved) - moved
+            if self.steered:
+                room = self.share * steering.radius(ball, clean) / (safe_norm(change, None) + 1e-9)
+                change *= lax.stop_gradient(jnp.minimum(room, 1.0))
+            cloud = moved + change
+            cloud += lax.stop_gradient(budget.clip(cloud, clean, self.epsilon) - cloud)
+            if self.steered:
+                scores = jax.vmap(lambda view: self.surrogate(steering.disturbed(view, cloud, self.thinning), view))
+                return jnp.sum(scores(jnp.stack(views)) * aim), (cloud, change, jnp.array(False))
+            answer = self.surrogate(cloud)
+            weights = {name: getattr(self, name) for name in ("weight", "alpha", "beta", "omega", "kappa")}
+            fooled = losses.margin(answer, label) < 0
+            return losses.objective(answer, label, cloud, clean, **weights), (cloud, change, fooled)
+
+        gradient, (cloud, change, fooled) = jax.grad(loss, has_aux=True)(iterate.delta)
+        rate = self.rate * jnp.sqrt(ball / self.largest) if self.steered else self.rate
+        stepped, moments = adam_step(iterate.delta, gradient, iterate.moments, rate)
+        free = budget.clip(cloud + stepped - iterate.delta, clean, self.epsilon)
+        cloud = steering.into_ball(free, clean, ball, self.epsilon) if self.steered else free
+        # The projection shrinks Δ and the autoencoder's change alike; otherwise Δ would learn to cancel that change.
+        shrunk = safe_norm(cloud - clean, None) / (safe_norm(free - clean, None) + 1e-9)
+        return fooled, Iterate(cloud - clean - shrunk * change, moments, cloud)
 
     def _propose_local(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
         assert state.plan is not None
-        whole, clean = state.kept.cloud, state.clean
-        turn, backward = jnp.divmod(state.probes, 2)
-        moves = state.moves + (1 - 2 * backward) * self.local_step * gg_local.probe(state.plan, turn, self.local_batch)
-        moves = budget.clip(whole + moves, clean, self.epsilon) - whole
+        whole, clean, probes = state.kept.iterate.cloud, state.clean, jnp.maximum(state.probes, 0)
+        turn, backward = jnp.divmod(probes, 2)
+        step = (1 - 2 * backward) * self.local_step * gg_local.probe(state.plan, turn, self.local_batch)
+        moves = budget.clip(whole + state.kept.moves + step, clean, self.epsilon) - whole
         noise = self._noise(key, clean)
         whole, local = (budget.clip(cloud + noise, clean, self.epsilon) for cloud in (whole, whole + moves))
         points, source = gg_local.merge(state.plan, whole, local) if self.merge else (local, jnp.arange(len(clean)))
-        state = state._replace(trial=state.kept, trial_moves=moves, probing=jnp.array(True))
-        return state, Candidate(points, source, state.probes >= 2 * self.rounds - 1)
+        state = state._replace(trial=state.kept._replace(moves=moves), probes=probes)
+        return state, Candidate(points, source, probes >= 2 * self.rounds - 1)
 
     def _noise(self, key: Key, like: Cloud) -> Cloud:
         """Table 6's noise: Gaussian with σ, and uniform within ±η·ε."""
         normal, uniform = jax.random.split(key)
         spread = self.uniform_noise * jnp.minimum(self.epsilon, 1.0)
-        return self.gaussian_noise * jax.random.normal(normal, like.shape) + spread * jax.random.uniform(
-            uniform, like.shape, minval=-1.0
-        )
+        gaussian = self.gaussian_noise * jax.random.normal(normal, like.shape)
+        return gaussian + spread * jax.random.uniform(uniform, like.shape, minval=-1.0)
 
 
 def gg(

@@ -1,50 +1,83 @@
 """What `gg` and `gg_plus` share: aiming by the target's answers, and spending a Chamfer budget."""
 
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
 import jax
 import jax.numpy as jnp
-from jax import Array, lax
+from jax import Array
 
-from ggjax import geometry
+from ggjax import losses
 from ggjax.attacks import budget
+from ggjax.errors import InputError
 from ggjax.geometry import rows
 from ggjax.types import Cloud, Key, Scalar, Scores
 
+P = ParamSpec("P")
+T = TypeVar("T")
 
-def aim(key: Key, answer: Scores, label: Array, sharpness: Scalar, exploration: Scalar) -> Scores:
+_SHARPNESS = 3.0
+_STRETCH = 0.2
+_JITTER = 0.003
+_FEWEST_POINTS = 128
+
+
+def quick_products(function: Callable[P, T]) -> Callable[P, T]:
+    """Lets a GPU use TF32 inside: a surrogate's gradient need not be exact."""
+
+    @functools.wraps(function)
+    def wrapped(*arguments: P.args, **keywords: P.kwargs) -> T:
+        with jax.default_matmul_precision("default"):
+            return function(*arguments, **keywords)
+
+    return wrapped
+
+
+def select(condition: Array, yes: T, no: T) -> T:
+    """One of two pytrees."""
+    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
+
+
+def check_classes(target: Scores, surrogate: Scores) -> None:
+    """Aiming needs both to score the same classes."""
+    if target.shape != surrogate.shape:
+        raise InputError(f"the target scores {len(target)} classes, but the surrogate {len(surrogate)}")
+
+
+def aim(key: Key, answer: Scores, label: Array, exploration: Scalar) -> Scores:
     """Weights w such that w·scores is the label's lead over the wrong classes that the target favours.
 
     `exploration` scales Gumbel noise on the answer, so that an attack that is stuck tries other classes.
     """
     right = jnp.arange(len(answer)) == label
-    favour = sharpness * jnp.maximum(answer, -1e4) + exploration * jax.random.gumbel(key, answer.shape)
+    favour = _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
     return right - jax.nn.softmax(jnp.where(right, -jnp.inf, favour))
 
 
-def disturbed(key: Key, points: Cloud, stretch: Scalar, jitter: Scalar) -> Cloud:
-    """A random view of the cloud. What fools a surrogate in many views is more likely to fool another network."""
-    axes, noise = jax.random.split(key)
-    scale = 1 + stretch * jax.random.uniform(axes, (3,), minval=-1.0)
-    return points * scale + jitter * jax.random.normal(noise, points.shape)
+def disturbed(key: Key, points: Cloud, thinning: int = 1) -> Cloud:
+    """A random view of the cloud. What fools a surrogate in many views is more likely to fool another network.
+
+    It keeps one point in `thinning`. A max-pooling network then rests on other points in each view, so that its
+    gradient reaches the whole surface and not only the outermost points.
+    """
+    axes, noise, pick = jax.random.split(key, 3)
+    if (run := min(thinning, len(points) // _FEWEST_POINTS)) > 1:
+        count = len(points) // run
+        points = rows(points, run * jnp.arange(count) + jax.random.randint(pick, (count,), 0, run))
+    scale = 1 + _STRETCH * jax.random.uniform(axes, (3,), minval=-1.0)
+    return points * scale + _JITTER * jax.random.normal(noise, points.shape)
 
 
-def into_ball(points: Cloud, clean: Cloud, chamfer: Scalar, epsilon: Scalar, slide: Scalar) -> Cloud:
+def radius(chamfer: Scalar, clean: Cloud) -> Array:
+    """The L2 norm of small moves that amount to this Chamfer distance."""
+    return jnp.sqrt(chamfer * len(clean) / 2)
+
+
+def into_ball(points: Cloud, clean: Cloud, chamfer: Scalar, epsilon: Scalar) -> Cloud:
     """One step toward the clouds within `chamfer` and `epsilon` of the clean one; repeated steps converge.
 
-    With the nearest neighbours fixed, Chamfer is quadratic in each point about its own resting place on the clean
-    cloud. The share `slide` of the excess is shed by moving toward those places, which lets points travel along the
-    surface, and the rest by moving toward where the points came from.
+    It scales the moves by the true Chamfer distance, so those that end near another clean point cost little.
     """
     points = budget.clip(points, clean, epsilon)
-    forth, back = rows(clean, geometry.nearest(points, clean)), geometry.nearest(clean, points)
-    distance = jnp.sum((points - forth) ** 2 + (clean - rows(points, back)) ** 2, 1).mean()
-    pulls = (
-        jnp.pad(forth, ((0, 0), (0, 1)), constant_values=1.0)
-        .at[back]
-        .add(jnp.pad(clean, ((0, 0), (0, 1)), constant_values=1.0))
-    )
-    rest = pulls[:, :3] / pulls[:, 3:]
-    loose = jnp.sum(pulls[:, 3:] * (points - rest) ** 2, 1).mean()
-    shed = jnp.clip(slide * jnp.maximum(distance - chamfer, 0.0), 0.0, 0.5 * loose)
-    points = rest + (points - rest) * jnp.sqrt(1 - shed / jnp.maximum(loose, 1e-20))
-    scale = jnp.sqrt(jnp.minimum(chamfer / jnp.maximum(distance - shed, 1e-20), 1.0))
-    return lax.stop_gradient(budget.clip(clean + scale * (points - clean), clean, epsilon))
+    return clean + jnp.sqrt(jnp.minimum(chamfer / (losses.chamfer(points, clean) + 1e-20), 1.0)) * (points - clean)

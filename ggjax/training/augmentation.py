@@ -2,6 +2,7 @@
 
 import jax
 import jax.numpy as jnp
+from jax import Array
 
 from ggjax import geometry
 from ggjax.types import Cloud, Key
@@ -10,6 +11,11 @@ from ggjax.types import Cloud, Key
 def resample(key: Key, pool: Cloud, count: int) -> Cloud:
     """An even sample of the pool, from a random first point."""
     return geometry.rows(pool, geometry.farthest_points(pool, count, jax.random.randint(key, (), 0, len(pool))))
+
+
+def patch(points: Cloud, centre: Array, count: int) -> Cloud:
+    """The `count` points nearest to the centre, in their own order."""
+    return points[jnp.sort(jnp.argsort(jnp.sum((points - centre) ** 2, 1))[:count])]
 
 
 def stretch(key: Key, points: Cloud, strength: float = 1.0) -> Cloud:
@@ -26,7 +32,7 @@ def shuffle(key: Key, points: Cloud) -> Cloud:
 
 def thin(key: Key, points: Cloud) -> Cloud:
     """PointNet's augmentation, for every other cloud: up to 87.5% of the points are replaced by the first."""
-    draws = jax.random.uniform(key, (len(points) + 1, 1), maxval=1.0)
+    draws = jax.random.uniform(key, (len(points) + 1, 1))
     return jnp.where(draws[1:] < 0.875 * (2 * draws[0] - 1), points[0], points)
 
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ggjax import defenses, geometry, losses, zoo
+from ggjax.attacks import steering
 from ggjax.errors import InputError
 from ggjax.training import augmentation
 from ggjax.types import Cloud, Function, Key, pytree, static
@@ -71,7 +72,8 @@ class Reconstruct(Task):
         keys = jax.random.split(key, 3)
         clean = augmentation.stretch(keys[0], example.points, 0.25)
         output = network(augmentation.jitter(keys[1], clean, 0.01))
-        return self._objective(augmentation.stretch(keys[2], output, 0.25), output, clean, example.label)
+        # As in the attack, the surrogate sees a thinned view, so that its gradient reaches every point.
+        return self._objective(steering.disturbed(keys[2], output, 4), output, clean, example.label)
 
     def measure(self, model: Function, example: Example) -> dict[str, Array]:
         output = model(example.points)
@@ -89,20 +91,24 @@ class Reconstruct(Task):
 
 @pytree
 class Upsample(Task):
-    """Chamfer distance to the pool, from a sample of it; every other one is noisy and thinned by outlier removal."""
+    """Chamfer distance to the pool, on a patch of a quarter of the shape, as PU-Net's authors train.
+
+    Every other input is noisy and thinned by outlier removal, as in DUP-Net.
+    """
 
     def loss(self, network: Callable[[Cloud], Array], frozen: Function, key: Key, example: Example) -> Array:
-        shape, noise, choice = jax.random.split(key, 3)
-        points, pool = (augmentation.stretch(shape, cloud, 0.25) for cloud in (example.points, example.pool))
+        shape, place, noise, choice = jax.random.split(key, 4)
+        centre = jax.random.choice(place, example.points)
+        points, pool = (
+            augmentation.stretch(shape, augmentation.patch(cloud, centre, len(cloud) // 4), 0.25)
+            for cloud in (example.points, example.pool)
+        )
         damaged = defenses.sor(augmentation.jitter(noise, points, 0.01))
         return 1000 * losses.chamfer(network(jnp.where(jax.random.bernoulli(choice), damaged, points)), pool)
 
     def measure(self, model: Function, example: Example) -> dict[str, Array]:
-        return {
-            "loss": 1000 * losses.chamfer(model(defenses.sor(example.points)), example.pool),
-            "chamfer": losses.chamfer(model(example.points), example.pool),
-            "input_chamfer": losses.chamfer(example.points, example.pool),
-        }
+        chamfer, before = (losses.chamfer(cloud, example.pool) for cloud in (model(example.points), example.points))
+        return {"loss": 1000 * chamfer, "chamfer": chamfer, "input_chamfer": before}
 
 
 def task_for(name: str, surrogate: Callable[[], zoo.Model], adversarial: bool = False) -> Task:

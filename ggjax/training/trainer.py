@@ -77,7 +77,7 @@ def _loop(
     size = min(recipe.batch_size, len(training))
     size -= size % jax.device_count()
     per_epoch, first, saved, pending = len(training) // size, progress.step, progress.seconds, np.float32(0)
-    coarse = 0
+    coarse, validating = 0, 0.0
 
     while progress.done < 1:
         epoch, position = divmod(progress.step, per_epoch)
@@ -97,20 +97,38 @@ def _loop(
 
         before = progress.done
         _advance(progress, recipe, per_epoch, _agreed(time.monotonic() - began), compiling)
-        validating = any(before < share <= progress.done for share in _VALIDATIONS)
-        if (validating and coarse == 1) or progress.done >= 1:
-            rounded = checkpoints.halved(state.model.variables)
-            stored = steps.everywhere(jax.tree.map(lambda x: np.asarray(x, np.float32), rounded))
-            measured = steps.measure(dataclasses.replace(state.model, variables=stored), task, held_out)
-            figures = {"epoch": round(progress.step / per_epoch, 2)} | {k: float(v) for k, v in measured.items()}
-            if not any(earlier["loss"] < figures["loss"] for earlier in progress.history):
-                folder.save_weights(rounded, {**card, "validation": figures})
-            progress.history.append(figures)
+        # On a clock, validation may take a tenth of the time.
+        affordable = recipe.minutes is None or validating <= progress.seconds / 10
+        due = coarse == 1 and affordable and any(before < share <= progress.done for share in _VALIDATIONS)
+        if due or progress.done >= 1:
+            _validate(state.model, task, held_out, progress, per_epoch, folder, card)
+            validating += _agreed(time.monotonic() - began) - progress.seconds
         if progress.step == 1 or progress.seconds - saved > _SAVE_SECONDS:
             folder.save_state(state, progress)
             saved = progress.seconds
         report(progress)
     return progress
+
+
+def _validate(
+    model: zoo.Model,
+    task: Task,
+    held_out: Example,
+    progress: Progress,
+    per_epoch: int,
+    folder: Folder,
+    card: dict[str, Any],
+) -> None:
+    """Measures the weights as they would be stored, and stores them if they are the best so far."""
+    rounded = checkpoints.halved(model.variables)
+    stored = steps.everywhere(jax.tree.map(lambda x: np.asarray(x, np.float32), rounded))
+    measured = steps.measure(dataclasses.replace(model, variables=stored), task, held_out)
+    figures = {"epoch": round(progress.step / per_epoch, 2)} | {name: float(x) for name, x in measured.items()}
+    if not math.isfinite(figures["loss"]):
+        raise InputError(f"the validation loss is not finite at step {progress.step}; try a lower learning rate")
+    if not any(earlier["loss"] < figures["loss"] for earlier in progress.history):
+        folder.save_weights(rounded, {**card, "validation": figures})
+    progress.history.append(figures)
 
 
 def _check(task: Task, recipe: Recipe, training: data.Dataset) -> None:

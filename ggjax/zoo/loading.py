@@ -35,11 +35,11 @@ def load(name: str, weights: str | Path | None = None) -> Model:
     return Model(variables=variables, module=architecture(**card["settings"]), about=About(name, card))
 
 
-def initialize(name: str, key: Key, classes: Sequence[str] | int = 40) -> Model:
-    """The named network, untrained. `classes` gives the class names or their number."""
+def initialize(name: str, key: Key, classes: Sequence[str] | int = 40, **settings: Any) -> Model:
+    """The named network, untrained. `classes` gives the class names or their number; `settings` go to its module."""
     names, count = (None, classes) if isinstance(classes, int) else (list(classes), len(classes))
-    settings = {"classes": count} if catalogue.classifies(name) else {}
-    module = choose("model", name, catalogue.ARCHITECTURES)(**settings)  # type: ignore[arg-type]
+    settings |= {"classes": count} if catalogue.classifies(name) else {}
+    module = choose("model", name, catalogue.ARCHITECTURES)(**settings)
     card = {"model": name, "settings": settings, "classes": names, "up_axis": "y"}
     return Model(variables=_init(module, key), module=module, about=About(name, card))
 
