@@ -71,7 +71,7 @@ def test_a_checkpoint_never_runs_code(load, tmp_path):
         def __reduce__(self):
             return os.mkdir, (str(tmp_path / "made"),)
 
-    with pytest.raises(InputError, match="would run .*mkdir"):
+    with pytest.raises(InputError, match=r"would run .*mkdir"):
         load({"model_state": Maker()})
     assert not (tmp_path / "made").exists()
 

@@ -9,17 +9,20 @@ from ggjax.types import Scalar
 
 Params = TypeVar("Params")
 
-_ADAM = optax.scale_by_adam()
-
 
 def adam_init(params: optax.Params) -> optax.OptState:
     """Zero moments for an array, or for any pytree of arrays."""
-    return _ADAM.init(params)
+    return optax.scale_by_adam().init(params)
 
 
 def adam_step(
-    params: Params, grads: Params, state: optax.OptState, learning_rate: Scalar
+    params: Params,
+    grads: Params,
+    state: optax.OptState,
+    learning_rate: Scalar,
+    inertia: Scalar = 0.9,
+    damping: Scalar = 1e-8,
 ) -> tuple[Params, optax.OptState]:
-    """One step down the gradient (Kingma and Ba, 2015). The rate may be a tracer, so it can be swept."""
-    directions, state = _ADAM.update(grads, state)
+    """One step down the gradient (Kingma and Ba, 2015). `inertia` is β₁ and `damping` ε; all may be tracers."""
+    directions, state = optax.scale_by_adam(b1=inertia, eps=damping).update(grads, state)
     return jax.tree.map(lambda param, direction: param - learning_rate * direction, params, directions), state

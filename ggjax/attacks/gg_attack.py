@@ -12,7 +12,7 @@ from ggjax.attacks import budget, gg_local, steering
 from ggjax.attacks.adam import adam_init, adam_step
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.presets import Presets, configure
-from ggjax.geometry import safe_norm
+from ggjax.geometry import safe_norm, unit
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
 PRESETS: Presets = {"default": {}, "literal": {"steered": False, "rounds": 100}}
@@ -76,6 +76,8 @@ class GG(Attack):
     start: Scalar = 3e-4
     growth: Scalar = 1.16
     largest: Scalar = 0.005
+    stride: Scalar = 1.1
+    damping: Scalar = 10.0
     share: Scalar = 0.3
     views: int = static(3)
     thinning: int = static(4)
@@ -172,8 +174,12 @@ class GG(Attack):
             return losses.objective(answer, label, cloud, clean, **weights), (cloud, change, fooled)
 
         gradient, (cloud, change, fooled) = jax.grad(loss, has_aux=True)(iterate.delta)
-        rate = self.rate * jnp.sqrt(ball / self.largest) if self.steered else self.rate
-        stepped, moments = adam_step(iterate.delta, gradient, iterate.moments, rate)
+        settings: tuple[Scalar, ...] = (self.rate,)
+        if self.steered:
+            # Plain Adam moves every coordinate alike; damped, it spends the distance where the gradient is.
+            gradient = unit(gradient, None) * len(clean) ** 0.5
+            settings = self.stride * self.damping * jnp.sqrt(ball / 2), 0.7, self.damping
+        stepped, moments = adam_step(iterate.delta, gradient, iterate.moments, *settings)
         free = budget.clip(cloud + stepped - iterate.delta, clean, self.epsilon)
         cloud = steering.into_ball(free, clean, ball, self.epsilon) if self.steered else free
         # The projection shrinks Δ and the autoencoder's change alike; otherwise Δ would learn to cancel that change.

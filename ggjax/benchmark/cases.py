@@ -77,8 +77,8 @@ def _first_candidate(points: Cloud, attack: Any) -> Array:
 
 
 def _queries(points: Cloud, attack: Any, model: Function) -> Array:
-    def never_fooled(cloud: Cloud) -> Array:
-        return model(cloud).at[0].add(100.0)
+    def never_fooled(points: Cloud, key: Array | None = None) -> Array:
+        return model(points).at[0].add(100.0)
 
     return evaluation.run(attack, never_fooled, jax.random.key(0), points, 0, QUERIES).adversarial
 

@@ -38,6 +38,7 @@ class Peer:
         """The peer's form of one of our cases, or None if it has none for this batch."""
         points = torch.tensor(clouds, device=self.device)
         group, part = name.split("/")
+        call: Callable[[], Any] | None
         if part in ("forward", "gradient", "training"):
             call = self._network(group, part, points.transpose(1, 2).contiguous())
         elif group == "query" or name == "attack/siadv":
@@ -46,7 +47,12 @@ class Peer:
             call = self._operation(name, points)
         if call is None or self.device.type == "cpu":
             return call
-        return lambda: (call(), torch.cuda.synchronize())
+
+        def finished() -> None:
+            call()
+            torch.cuda.synchronize()
+
+        return finished
 
     def _model(self, name: str) -> Any:
         return importlib.import_module(_MODULES.get(name, name)).get_model(40, normal_channel=False).to(self.device)

@@ -8,7 +8,7 @@ from ggjax.errors import InputError
 
 @dataclasses.dataclass(frozen=True, kw_only=True)
 class Recipe:
-    """Muon (AdamW for what is not a hidden matrix) with a warm-up and a cosine schedule, which ends after `epochs` or after `minutes`."""
+    """Muon and AdamW, with a warm-up and a cosine schedule that ends after `epochs` or after `minutes`."""
 
     epochs: int | None = None
     minutes: float | None = None

@@ -110,7 +110,9 @@ def resampled(pools: Array, seed: int, epoch: int, count: int) -> Array:
     """A fresh even sample of `count` points from each pool."""
     padded, width = _padded(pools, 1024)
     keys = jax.random.split(jax.random.fold_in(jax.random.key(seed), ~epoch), len(padded))
-    return jax.lax.map(lambda pair: augmentation.resample(*pair, count), (keys, padded), batch_size=width)[: len(pools)]
+    return jax.lax.map(lambda pair: augmentation.resample(pair[0], pair[1], count), (keys, padded), batch_size=width)[
+        : len(pools)
+    ]
 
 
 def _padded(tree: Any, gpu_width: int) -> tuple[Any, int | None]:

@@ -76,7 +76,8 @@ def _loop(
     )
     size = min(recipe.batch_size, len(training))
     size -= size % jax.device_count()
-    per_epoch, first, saved, pending = len(training) // size, progress.step, progress.seconds, np.float32(0)
+    per_epoch, first, saved = len(training) // size, progress.step, progress.seconds
+    pending: Any = 0.0
     coarse, validating = 0, 0.0
 
     while progress.done < 1:

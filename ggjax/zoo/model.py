@@ -63,7 +63,7 @@ class Model:
         """A hash of the weights."""
         state = hashlib.sha256()
         for leaf in jax.tree.leaves(self.variables):
-            state.update(np.ascontiguousarray(leaf))
+            state.update(np.asarray(leaf).tobytes())
         return state.hexdigest()[:16]
 
 

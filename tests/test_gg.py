@@ -1,0 +1,89 @@
+"""The stages of G&G and the steering of gg_plus, on toy networks."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+import toys
+from jax.tree_util import Partial
+
+from ggjax import attacks, defenses, evaluation, losses
+from ggjax.attacks import gg_local, steering
+from ggjax.errors import InputError
+
+KEY, POINTS, SURROGATE = jax.random.key(0), toys.clouds(1)[0], toys.network()
+LABEL = jnp.argmax(SURROGATE(POINTS))
+NEVER_FOOLED = Partial(lambda points, key=None: 5.0 * (jnp.arange(4) == LABEL))
+run = jax.jit(evaluation.run)
+
+
+@pytest.mark.parametrize(
+    ("settings", "queries"),
+    [({}, 1 + 2 + 6), ({"local_stage": False}, 1 + 2), ({"global_stage": False}, 1 + 6), ({"asks": False}, 0)],
+    ids=str,
+)
+def test_each_stage_can_be_switched_off(settings, queries):
+    attack = attacks.gg(SURROGATE, None, steps=10, steps_per_query=5, rounds=3, **settings)
+    assert run(attack, NEVER_FOOLED, KEY, POINTS, LABEL).queries == queries
+
+
+def test_the_literal_reading_asks_only_once_the_surrogate_is_fooled():
+    attack = attacks.gg(NEVER_FOOLED, None, preset="literal", local_stage=False)
+    assert run(attack, NEVER_FOOLED, KEY, POINTS, LABEL).queries == 2
+
+
+def test_the_cloud_passes_through_the_autoencoder():
+    lifts = Partial(lambda points: points + jnp.array([0, 0.03, 0]))
+    attack = attacks.gg(NEVER_FOOLED, lifts, preset="literal", asks=False, weight=0.0)
+    np.testing.assert_allclose(run(attack, NEVER_FOOLED, KEY, POINTS, LABEL).adversarial, lifts(POINTS), atol=1e-6)
+
+
+def test_the_local_stage_keeps_what_lowers_the_margin():
+    attack = attacks.gg(toys.threshold(0.01), None, global_stage=False, merge=False, local_batch=4, rounds=8)
+    outcome = run(attack, toys.threshold(0.01), KEY, POINTS, 0)
+    assert outcome.success and 2 < outcome.queries < 17
+
+
+def test_the_merge_keeps_the_size_and_each_points_source():
+    plan = gg_local.plan(SURROGATE, POINTS, LABEL)
+    direction = gg_local.probe(plan, 0, 4)
+    assert (np.abs(direction).sum(1) > 0).sum() == 4
+    local = POINTS + 0.2 * direction
+    merged, source = gg_local.merge(plan, POINTS, local)
+    old, new = ((merged == cloud[source]).all(1) for cloud in (POINTS, local))
+    assert len(np.unique(merged, axis=0)) == len(POINTS) and (old | new).all() and not old.all()
+
+
+def test_noise_settings_sweep_under_vmap():
+    def attack_with(sigma, eta):
+        attack = attacks.gg(SURROGATE, None, steps=5, local_stage=False, gaussian_noise=sigma, uniform_noise=eta)
+        return evaluation.run(attack, NEVER_FOOLED, KEY, POINTS, LABEL).adversarial
+
+    quiet, gaussian, uniform = jax.jit(jax.vmap(attack_with))(jnp.array([0, 0.05, 0]), jnp.array([0, 0, 0.5]))
+    assert not np.allclose(quiet, gaussian) and not np.allclose(quiet, uniform)
+
+
+def test_the_projection_converges_to_the_ball():
+    points = POINTS + 0.07 * jax.random.normal(KEY, POINTS.shape)
+    for _ in range(4):
+        points = steering.into_ball(points, POINTS, 1e-3, 0.07)
+    np.testing.assert_allclose(losses.chamfer(points, POINTS), 1e-3, rtol=1e-2)
+
+
+def test_the_aim_is_the_strongest_wrong_class():
+    np.testing.assert_allclose(steering.aim(KEY, jnp.array([0.0, -9, -2, -9]), 0, 0.0), [1, 0, -1, 0], atol=1e-6)
+
+
+def test_gg_plus_learns_which_surrogate_and_defense_match_the_target():
+    attack = attacks.gg_plus([toys.network(1), SURROGATE], start=2e-3)
+    target = defenses.defended(SURROGATE, defenses.sor)
+    step = jax.jit(lambda state, cloud: attack.propose(attack.observe(state, target(cloud))))
+    state, cloud = attack.init(KEY, POINTS, LABEL), POINTS
+    for _ in range(4):
+        state, (cloud, _, _) = step(state, cloud)
+    assert state.agreement[1, 1] == state.agreement.max() == pytest.approx(3, abs=1e-2)
+
+
+def test_a_surrogate_of_other_classes_is_refused():
+    with pytest.raises(InputError, match="2 classes, but the surrogate 4"):
+        run(attacks.gg_plus([SURROGATE]), toys.threshold(), KEY, POINTS, 0)
