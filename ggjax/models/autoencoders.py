@@ -31,7 +31,7 @@ class JointAutoencoder(Layer):
         context = jnp.concatenate([context, jnp.broadcast_to(context.max(0), context.shape)], 1)
         context = interpolate(points, centres, leaky(dense(context, 64, "fuse")))
         x = self.dropout(leaky(dense(jnp.concatenate([points, local, context], 1), 128, "decode0")), 0.4)
-        x = dense(leaky(dense(x, 64, "decode1")), 3, "decode2", normed=False, gain=0.1)
+        x = dense(leaky(dense(x, 64, "decode1")), 3, "decode2", normed=False)
         return points + self.reach * jnp.tanh(x)
 
 

@@ -86,7 +86,7 @@ class Reconstruct(Task):
     def _objective(self, shown: Cloud, output: Cloud, clean: Cloud, label: Array) -> Array:
         if not self.fools:
             return 1000 * losses.chamfer(output, clean)
-        return losses.objective(self.surrogate(shown), label, output, clean, weight=400.0, beta=0.01, kappa=2.0)
+        return losses.objective(self.surrogate(shown), label, output, clean, weight=150.0, beta=0.0, kappa=2.0)
 
 
 @pytree
