@@ -19,6 +19,8 @@ T = TypeVar("T")
 
 _SHARPNESS = 3.0
 _STRETCH = 0.2
+_SKEW = 0.08
+_SHIFT = 0.15
 _JITTER = 0.003
 _FEWEST_POINTS = 128
 
@@ -61,12 +63,13 @@ def disturbed(key: Key, points: Cloud, thinning: int = 1) -> Cloud:
     It keeps one point in `thinning`. A max-pooling network then rests on other points in each view, so that its
     gradient reaches the whole surface and not only the outermost points.
     """
-    axes, noise, pick = jax.random.split(key, 3)
+    axes, noise, pick, skew = jax.random.split(key, 4)
     if (run := min(thinning, len(points) // _FEWEST_POINTS)) > 1:
         count = len(points) // run
         points = rows(points, run * jnp.arange(count) + jax.random.randint(pick, (count,), 0, run))
-    scale = 1 + _STRETCH * jax.random.uniform(axes, (3,), minval=-1.0)
-    return points * scale + _JITTER * jax.random.normal(noise, points.shape)
+    stretch, shift = jax.random.uniform(axes, (2, 3), minval=-1.0)
+    matrix = jnp.diag(1 + _STRETCH * stretch) + _SKEW * jax.random.normal(skew, (3, 3))
+    return points @ matrix + _SHIFT * shift + _JITTER * jax.random.normal(noise, points.shape)
 
 
 def radius(chamfer: Scalar, clean: Cloud) -> Array:
