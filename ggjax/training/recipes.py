@@ -36,7 +36,7 @@ class Recipe:
 
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "pct": {"learning_rate": 1e-3},
+    "pointnet2": {"batch_size": 16},  # a CPU needs over half a gigabyte for each cloud
     "punet": {"weight_decay": 0.0},
     "advpc_autoencoder": {"weight_decay": 0.0},
 }
