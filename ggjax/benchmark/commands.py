@@ -13,6 +13,7 @@ _MAIN = "import sys; from ggjax.cli.main import main; sys.exit(main())"
 
 def time_commands() -> str:
     """A table of seconds and peak memory for `--help` and the demo, with an empty compilation cache and a full one."""
+    # Linux counts a child from its parent's size at the fork, so the memory of a small command is only an upper bound.
     lines = ["| Command | Seconds | Memory, MB | Seconds a cloud |", "|---|---:|---:|---:|"]
     with tempfile.TemporaryDirectory() as scratch:
         runs = {
