@@ -6,6 +6,7 @@ from typing import Any, ClassVar
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array
+from optax.tree_utils import tree_where
 
 from ggjax import geometry, losses
 from ggjax.attacks.interface import Candidate
@@ -48,7 +49,7 @@ class Add(Transfer):
             last, found = self._round(jax.random.fold_in(round_key, index), points, label, points[seeds], weight)
             fooled = jnp.isfinite(found.distance)
             low, high = jnp.where(fooled, weight, low), jnp.where(fooled, high, weight)
-            best = jax.tree.map(lambda new, old: jnp.where(found.distance < best.distance, new, old), found, best)
+            best = tree_where(found.distance < best.distance, found, best)
             return (low, (low + high) / 2, high), best, last
 
         weights = tuple(jnp.float32(value) for value in (0, self.weight, self.max_weight))

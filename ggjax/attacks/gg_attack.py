@@ -6,6 +6,7 @@ import jax
 import jax.numpy as jnp
 import optax
 from jax import Array, lax
+from optax.tree_utils import tree_where
 
 from ggjax import losses
 from ggjax.attacks import budget, gg_local, steering
@@ -119,7 +120,7 @@ class GG(Attack):
     def observe(self, state: GGState, scores: Scores) -> GGState:
         steering.check_classes(scores, state.answer)
         keep = ~state.answered | (losses.margin(scores, state.label) < losses.margin(state.answer, state.label))
-        kept, answer = steering.select(keep, (state.trial, scores), (state.kept, state.answer))
+        kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
         return state._replace(
             kept=kept,
             answer=answer,

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
+from optax.tree_utils import tree_where
 
 from ggjax import defenses, losses
 from ggjax.attacks import steering
@@ -106,7 +107,7 @@ class GGPlus(Attack):
         steering.check_classes(scores, state.answer)
         first, margin = state.answers == 0, losses.margin(scores, state.label)
         keep = first | (margin < losses.margin(state.answer, state.label))
-        kept, answer = steering.select(keep, (state.trial, scores), (state.kept, state.answer))
+        kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
         foretold = _direction(state.trial.forecast - state.kept.forecast) @ _direction(scores - state.answer)
         # If the margin falls in proportion to the moves, this much more Chamfer distance takes it to the goal.
         clean_margin = jnp.where(first, margin, state.clean_margin)

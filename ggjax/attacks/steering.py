@@ -36,11 +36,6 @@ def quick_products(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
-def select(condition: Array, yes: T, no: T) -> T:
-    """One of two pytrees."""
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)
-
-
 def check_classes(target: Scores, surrogate: Scores) -> None:
     """Aiming needs both to score the same classes."""
     if target.shape != surrogate.shape:

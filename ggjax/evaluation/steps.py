@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int
+from optax.tree_utils import tree_where
 
 from ggjax import losses
 from ggjax.attacks import budget
@@ -111,7 +112,7 @@ def restrict(trial: Trial, clean: Cloud, max_chamfer: Scalar, max_hausdorff: Sca
     points = budget.shrink(trial.points, clean[trial.source], clean, max_chamfer, max_hausdorff)
     # A candidate that leaves clean points out can be too far even with no move at all.
     fits = budget.within(points, clean, max_chamfer, max_hausdorff)
-    return _select(fits, trial._replace(points=points), _unchanged(clean, len(points))._replace(last=trial.last))
+    return tree_where(fits, trial._replace(points=points), _unchanged(clean, len(points))._replace(last=trial.last))
 
 
 def open_ledger(attack: Attack, clean: Cloud, label: Count, scores: Scores, max_queries: Array | int) -> Ledger:
@@ -155,7 +156,7 @@ def judge(ledger: Ledger, kept: Trial, trial: Trial, scores: Scores) -> tuple[Le
         repaired=ledger.repaired | trial.repaired,
         done=trial.last | (reached & ~ledger.refines) | (queries >= ledger.max_queries),
     )
-    return ledger, _select(better, trial, kept)
+    return ledger, tree_where(better, trial, kept)
 
 
 def run(
@@ -205,7 +206,3 @@ def _size(attack: Attack, points: int) -> int:
 def _unchanged(clean: Cloud, size: int) -> Trial:
     source = jnp.arange(size) * len(clean) // size if size != len(clean) else jnp.arange(size)
     return Trial(clean[source], source, jnp.array(False), jnp.array(False))
-
-
-def _select(condition: Flag, yes: Trial, no: Trial) -> Trial:
-    return jax.tree.map(lambda a, b: jnp.where(condition, a, b), yes, no)

@@ -9,6 +9,7 @@ from jax import Array
 
 from ggjax import defenses, geometry, losses, zoo
 from ggjax.attacks import steering
+from ggjax.attacks.interface import EPSILON
 from ggjax.errors import InputError
 from ggjax.training import augmentation
 from ggjax.types import Cloud, Function, Key, pytree, static
@@ -131,7 +132,7 @@ def _attacked(model: Function, clean: Cloud, label: Array, move: Array) -> Cloud
     def step(_: int, points: Cloud) -> Cloud:
         gradient = jax.grad(lambda cloud: losses.cross_entropy(model(cloud), label))(points)
         return jnp.clip(
-            points + move * len(clean) ** 0.5 / 3 * geometry.unit(gradient, None), clean - 0.07, clean + 0.07
+            points + move * len(clean) ** 0.5 / 3 * geometry.unit(gradient, None), clean - EPSILON, clean + EPSILON
         )
 
     return jax.lax.stop_gradient(jax.lax.fori_loop(0, 3, step, clean))
