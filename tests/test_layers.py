@@ -10,6 +10,7 @@ import pytest
 from ggjax import geometry, models
 from ggjax.models.grouping import EdgeConv
 from ggjax.models.linear import Linear, leaky
+from ggjax.models.products import small_products, training_product
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.uniform(-1, 1, (3, 40, 3)).astype(np.float32)
@@ -59,18 +60,23 @@ class Pooled(nn.Module):
         return Linear(8, 16, name="map").pooled(x)
 
 
+def plain_linear(params, x):
+    return plain_norm(x @ params["kernel"], params["norm"])
+
+
 def plain_pooled(params, x):
-    return plain_norm(x @ params["map"]["kernel"], params["map"]["norm"]).max(-2)
+    return plain_linear(params["map"], x).max(-2)
 
 
 @pytest.mark.parametrize(
     ("layer", "plain", "inputs"),
     [
         (EdgeConv(6), plain_edge_conv, (FEATURES, NEIGHBOURS)),
+        (Linear(8, 16), plain_linear, (FEATURES,)),
         (Pooled(), plain_pooled, (FEATURES,)),
         (Pooled(), plain_pooled, (FEATURES.reshape(3, 5, 8, 8),)),
     ],
-    ids=["edge convolution", "global maximum", "grouped maximum"],
+    ids=["edge convolution", "thin input", "global maximum", "grouped maximum"],
 )
 def test_training_equals_batch_norm_over_the_whole_tensor(layer, plain, inputs):
     variables = random_variables(layer, *inputs)
@@ -85,3 +91,24 @@ def test_training_equals_batch_norm_over_the_whole_tensor(layer, plain, inputs):
         return jax.jit(jax.value_and_grad(lambda *x: jnp.sin(f(*x)).sum(), (0, 1)))(variables["params"], *inputs)
 
     chex.assert_trees_all_close(value_and_gradients(ours), value_and_gradients(plain), rtol=1e-3, atol=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("precision", "width", "rounded"), [("bfloat16", 32, True), ("bfloat16", 3, False), ("highest", 32, False)]
+)
+def test_training_rounds_products_only_when_asked_and_never_coordinates(precision, width, rounded):
+    x, kernel, weights = (RNG.normal(size=s).astype(np.float32) for s in ((3, 40, width), (width, 24), (3, 40, 24)))
+    with jax.default_matmul_precision(precision):
+        product, back = jax.vjp(jax.vmap(training_product, (0, None)), x, kernel)
+        ours = (product, *back(weights))
+    for got, exact in zip(ours, (x @ kernel, weights @ kernel.T, np.einsum("bni,bno->io", x, weights)), strict=True):
+        error = np.linalg.norm(got - exact) / np.linalg.norm(exact)
+        assert error < 1e-2
+        assert (error > 1e-4) == rounded or jax.default_backend() != "cpu"
+
+
+def test_small_products_have_the_derivatives_of_a_product():
+    a, b = (RNG.normal(size=shape).astype(np.float32) for shape in ((2, 5, 4, 4), (2, 5, 4, 6)))
+    for derivative in (jax.jacfwd, jax.jacrev):
+        ours, plain = (derivative(jax.vmap(f), (0, 1))(a, b) for f in (small_products, jnp.matmul))
+        chex.assert_trees_all_close(ours, plain, atol=1e-5)

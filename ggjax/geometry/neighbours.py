@@ -10,20 +10,20 @@ from jax import lax
 from jaxtyping import Array, Float, Int
 
 from ggjax.errors import InputError
-from ggjax.geometry.numerics import first_max, float32_products, rows
+from ggjax.geometry.numerics import float32_products
 from ggjax.geometry.selection import smallest
 from ggjax.types import Cloud, Scalar
 
 _BLOCK = 1 << 22
 """The most distances held at once."""
-_GROUP = 16
 _WORD = 32
 
 
 def squared_distances(a: Float[Array, "n d"], b: Float[Array, "m d"]) -> Float[Array, "n m"]:
     """All squared distances. Coordinates are subtracted directly, which keeps small distances exact."""
     if a.shape[1] <= 3:
-        return _between(lax.optimization_barrier(a.T), lax.optimization_barrier(b.T))
+        axes = zip(lax.optimization_barrier(a.T), lax.optimization_barrier(b.T), strict=True)
+        return functools.reduce(jnp.add, [(own[:, None] - other) ** 2 for own, other in axes])
     with float32_products():
         return jnp.maximum(jnp.sum(a * a, 1)[:, None] + jnp.sum(b * b, 1) - 2 * (a @ b.T), 0.0)
 
@@ -38,23 +38,11 @@ def knn(points: Float[Array, "n d"], k: int, queries: Float[Array, "q d"] | None
     return _in_blocks(lambda block: smallest(squared_distances(block, points), k), queries, len(points))
 
 
-@jax.jit
 def nearest(queries: Float[Array, "q 3"], points: Cloud) -> Int[Array, "q"]:
-    """Each query's nearest point. Finds the nearest group of points first, so the full matrix is never stored."""
+    """Each query's nearest point."""
     if not len(points):
         raise InputError("the cloud has no points")
-    grouped = jnp.pad(_constant(points), ((0, -len(points) % _GROUP), (0, 0)), mode="edge").reshape(-1, _GROUP, 3)
-    by_member, by_group = lax.optimization_barrier((grouped.transpose(1, 2, 0), grouped.transpose(0, 2, 1)))
-
-    def search(block: Array) -> Array:
-        axes = lax.optimization_barrier(block.T)
-        minima = functools.reduce(jnp.minimum, [_between(axes, member) for member in by_member])
-        group = first_max(lax.optimization_barrier(-minima))
-        members = rows(by_group, group)
-        inside = sum((members[:, i] - axes[i][:, None]) ** 2 for i in range(3))
-        return group * _GROUP + first_max(-jnp.asarray(inside))
-
-    return jnp.minimum(_in_blocks(search, _constant(queries), len(grouped)), len(points) - 1)
+    return knn(points, 1, queries)[:, 0]
 
 
 @partial(jax.jit, static_argnames="k")
@@ -84,11 +72,6 @@ def _set_bits(words: Array, k: int) -> Array:
         below = lax.population_count(word & ((jnp.uint32(1) << (bit + step)) - 1)).astype(jnp.int32)
         bit = jnp.where(below <= rank, bit + step, bit)
     return jnp.where(ends[:, -1:] > 0, which * _WORD + bit.astype(jnp.int32), 0)
-
-
-def _between(a: Array, b: Array) -> Array:
-    """Squared distances between points given axis by axis."""
-    return functools.reduce(jnp.add, [(a[i][:, None] - b[i]) ** 2 for i in range(len(a))])
 
 
 def _constant(x: Array) -> Array:

@@ -1,5 +1,6 @@
 """Layers over neighbourhoods. A linear map of [xⱼ − xᵢ, xᵢ] is a sum of two per-point maps, so they multiply first."""
 
+import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -35,7 +36,7 @@ def interpolate(points: Cloud, centres: Cloud, features: Array) -> Array:
 @jax.custom_jvp
 def neighbour_max(features: Array, neighbours: Array) -> Array:
     """Each channel's maximum over each neighbourhood."""
-    return rows(features, neighbours).max(1)
+    return functools.reduce(jnp.maximum, [rows(features, column) for column in neighbours.T])  # stores no edge
 
 
 @neighbour_max.defjvp
@@ -79,16 +80,16 @@ class SetAbstraction(Layer):
             if features is None:
                 edges = first(self.narrow(rows(points, groups) - centres[:, None]))
             else:
-                source = jnp.concatenate([features, points], 1) @ first.kernel
+                source = self.times(features, first.kernel[:-3]) + points @ first.kernel[-3:]
                 edges = first.finish(self.narrow(rows(source, groups) - (centres @ first.kernel[-3:])[:, None]))
             pooled.append(pooled_mlp(nn.relu(edges), widths[1:], f"scale{i}_", normed=self.normed, first=1))
         return centres, nn.relu(jnp.concatenate(pooled, 1))
 
 
-def split_edge_map(kernel: Array, features: Array, centres: Array) -> tuple[Array, Array]:
-    """Per-point maps whose sum, `source[j] + centre[i]`, is [xⱼ − cᵢ, cᵢ] @ kernel."""
-    relative, absolute = jnp.split(kernel, 2)
-    return features @ relative, centres @ (absolute - relative)
+def split_edge_map(edge: Linear, features: Array, centres: Array) -> tuple[Array, Array]:
+    """Per-point maps whose sum, `source[j] + centre[i]`, is [xⱼ − cᵢ, cᵢ] @ `edge.kernel`."""
+    relative, absolute = jnp.split(edge.kernel, 2)
+    return edge.times(features, relative), edge.times(centres, absolute - relative)
 
 
 class EdgeConv(Layer):
@@ -99,11 +100,11 @@ class EdgeConv(Layer):
     @nn.compact
     def __call__(self, x: Array, neighbours: Array) -> Array:
         edge = Linear(2 * x.shape[1], self.features, name="edge")
-        source, centre = split_edge_map(edge.kernel, x, x)
+        source, centre = split_edge_map(edge, x, x)
 
         def moments() -> tuple[Array, Array]:
             share = jnp.zeros(len(x)).at[neighbours].add(1 / neighbours.size)[:, None]
-            around = rows(x, neighbours).mean(1) @ edge.kernel[: x.shape[1]]
+            around = self.times(rows(x, neighbours).mean(1), edge.kernel[: x.shape[1]])
             square = jnp.sum(share * source**2, 0) + jnp.mean(centre * (2 * around + centre), 0)
             return jnp.mean(around + centre, 0), square
 

@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ggjax import geometry
+from ggjax.models.products import THIN, training_product
 
 BATCH = "batch"
 """The name of the `vmap` axis over which batch norm averages."""
@@ -31,6 +32,13 @@ class Layer(nn.Module):
     @nn.nowrap
     def dropout(self, x: Array, rate: float) -> Array:
         return nn.Dropout(rate, deterministic=not self.training)(x)
+
+    @nn.nowrap
+    def times(self, x: Array, kernel: Array) -> Array:
+        """`x @ kernel`, where the kernel is the same for all clouds."""
+        flat = x.reshape(-1, x.shape[-1])
+        product = training_product(flat, kernel) if self.training else flat @ kernel
+        return product.reshape(*x.shape[:-1], -1)
 
     @nn.nowrap
     def narrow(self, edges: Array) -> Array:
@@ -66,10 +74,8 @@ class Norm(Layer):
         return scale, self.param("bias", nn.initializers.zeros, shape) - mean * scale
 
     def __call__(self, x: Array) -> Array:
-        wide = x.astype(jnp.float32)
-        axes = tuple(range(x.ndim - 1))
-        scale, shift = self.affine(lambda: (wide.mean(axes), jnp.mean(wide**2, axes)))
-        return (wide * scale + shift).astype(x.dtype)
+        scale, shift = self.affine(lambda: _moments(x))
+        return (x * scale + shift).astype(x.dtype)
 
 
 class Linear(Layer):
@@ -91,13 +97,10 @@ class Linear(Layer):
             self.bias = self.param("bias", nn.initializers.zeros, (self.features,)) if self.biased else jnp.zeros(())
 
     def __call__(self, x: Array) -> Array:
-        return self.finish(self.times(x, self.kernel)).reshape(*x.shape[:-1], self.features)
-
-    @nn.nowrap
-    def times(self, x: Array, kernel: Array) -> Array:
-        """The product, with the leading axes of `x` flattened."""
-        careful = self.training and x.ndim > (1 if jax.default_backend() == "cpu" else 2)
-        return (_product if careful else jnp.matmul)(x.reshape(-1, x.shape[-1]), kernel.astype(x.dtype))
+        if self.training and self.inputs < THIN:
+            kernel, shift = self.folded(x)
+            return self.times(x, kernel) + shift.astype(x.dtype)
+        return self.finish(self.times(x, self.kernel))
 
     def finish(self, product: Array) -> Array:
         """The output, given a product with the kernel that the caller has formed its own way."""
@@ -120,12 +123,17 @@ class Linear(Layer):
 
     def pooled(self, x: Array) -> Array:
         """The maximum of the output over the last axis but one, in float32."""
-        if self.training and self.inputs > 128:  # the covariance would cost more than the output
-            return self(x).max(-2).astype(jnp.float32)
+        if self.training and self.normed and (x.ndim > 2 or self.inputs > 128):
+            # The covariance would cost more than the product. Given its signs, the norm can wait for the maximum.
+            sign = jnp.where(self.norm.get_variable("params", "scale") < 0, -1.0, 1.0)
+            product = self.times(x, self.kernel * sign)
+            mean, square = _moments(product)
+            scale, shift = self.norm.affine(lambda: (mean * sign, square))
+            return product.max(-2) * scale * sign + shift
         kernel, shift = self.folded(x)
-        if x.ndim == 2:
-            return _max_of_products(x, kernel) + shift
-        return self.times(x, kernel).reshape(*x.shape[:-1], -1).max(-2).astype(jnp.float32) + shift
+        if x.ndim > 2:
+            return self.times(x, kernel).max(-2) + shift
+        return _sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, kernel) + shift
 
 
 def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bool = True, gain: float = 1.0) -> Array:
@@ -160,27 +168,19 @@ class Head(Layer):
         return nn.log_softmax(dense(x, self.classes, "out", normed=False))
 
 
-@jax.custom_vjp
-def _product(x: Array, kernel: Array) -> Array:
-    """JAX's own gradient of the kernel transposes the wide cotangent, which costs a CPU more than the product does."""
-    return x @ kernel
-
-
-_product.defvjp(
-    lambda x, kernel: (x @ kernel, (x, kernel)),
-    lambda saved, cotangent: (cotangent @ saved[1].T, jnp.einsum("ni,no->io", saved[0], cotangent)),
-)
+def _moments(x: Array) -> tuple[Array, Array]:
+    flat = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
+    return flat.mean(0), jnp.mean(flat**2, 0)
 
 
 @jax.custom_jvp
-def _max_of_products(x: Array, kernel: Array) -> Array:
-    return (x @ kernel).max(0)
+def _sparse_max(product: Array, x: Array, kernel: Array) -> Array:
+    """Each channel's maximum of `product`, which is `x @ kernel`. Only its winning point has a gradient."""
+    return product.max(0)
 
 
-@_max_of_products.defjvp
-def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Only each channel's winning point has a gradient."""
-    (x, kernel), (dx, dkernel) = primals, tangents
-    product = x @ kernel
+@_sparse_max.defjvp
+def _(primals: tuple[Array, Array, Array], tangents: tuple[Array, Array, Array]) -> tuple[Array, Array]:
+    (product, x, kernel), (_, dx, dkernel) = primals, tangents
     winners = geometry.first_max(product, 0)
     return product.max(0), jnp.sum(geometry.rows(dx, winners) * kernel.T + geometry.rows(x, winners) * dkernel.T, 1)

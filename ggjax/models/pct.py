@@ -24,7 +24,7 @@ class NeighbourEmbedding(Layer):
         picked = sample_centres(points, self.centres, key)
         centres = rows(points, picked)
         first = Linear(width, width, name="conv1")
-        source, centre = split_edge_map(first.kernel, x, rows(x, picked))
+        source, centre = split_edge_map(first, x, rows(x, picked))
         edges = first.finish(self.narrow(rows(source, geometry.knn(points, self.k, centres)) + centre[:, None]))
         return centres, nn.relu(pooled_mlp(nn.relu(edges), (width,), "conv", first=2))
 

@@ -8,6 +8,7 @@ from jax import Array
 from ggjax import geometry
 from ggjax.geometry import rows
 from ggjax.models.linear import Classifier, Layer, Linear, Norm, dense
+from ggjax.models.products import small_products
 from ggjax.types import Cloud, Key, Scores
 
 _SAMPLED = 120
@@ -35,14 +36,15 @@ class XConv(Layer):
         lifted = _layer(_layer(offsets, self.features // 4, "lift1"), self.features // 4, "lift2")
         around = jnp.concatenate([lifted, rows(_layer(x, self.features // 2, "dense"), neighbours)], -1)
         mixer = _layer(_layer(offsets.transpose(0, 2, 1).reshape(count, -1), k * k, "mix0"), k * k, "mix1")
-        mixed = dense(mixer, k * k, "mix2", normed=False).reshape(count, k, k) @ around
+        mixed = small_products(dense(mixer, k * k, "mix2", normed=False).reshape(count, k, k), around)
 
         # The depthwise and the pointwise convolution multiply out to one matrix.
         width = around.shape[-1] * self.multiplier
         depthwise = Linear(k, width, normed=False, name="depthwise")
         pointwise = Linear(width, self.features, normed=False, biased=False, name="pointwise").kernel
         kernel = (depthwise.kernel[..., None] * pointwise).reshape(-1, self.multiplier, self.features).sum(1)
-        return Norm(self.features, name="norm")(nn.relu(mixed.reshape(count, -1) @ kernel + depthwise.bias @ pointwise))
+        convolved = self.times(mixed.reshape(count, -1), kernel) + depthwise.bias @ pointwise
+        return Norm(self.features, name="norm")(nn.relu(convolved))
 
 
 class PointCNN(Classifier):

@@ -24,6 +24,12 @@ def stretch(key: Key, points: Cloud, strength: float = 1.0) -> Cloud:
     return points * (1 + strength * (scale * 5 / 6 - 1 / 3)) + strength * (0.4 * shift - 0.2)
 
 
+def zoom(key: Key, points: Cloud) -> Cloud:
+    """PointNet's augmentation: the whole cloud scaled by 0.8 to 1.25 and shifted by up to 0.1."""
+    draws = jax.random.uniform(key, (4,))
+    return points * (0.8 + 0.45 * draws[0]) + 0.2 * draws[1:] - 0.1
+
+
 def shuffle(key: Key, points: Cloud) -> Cloud:
     """Shuffles every other cloud, so that a network that depends on order learns both kinds."""
     choice, order = jax.random.split(key)
@@ -31,9 +37,10 @@ def shuffle(key: Key, points: Cloud) -> Cloud:
 
 
 def thin(key: Key, points: Cloud) -> Cloud:
-    """PointNet's augmentation, for every other cloud: up to 87.5% of the points are replaced by the first."""
+    """In every other cloud, points are replaced by the first, down to 128 that differ: up to 87.5% of 1,024."""
     draws = jax.random.uniform(key, (len(points) + 1, 1))
-    return jnp.where(draws[1:] < 0.875 * (2 * draws[0] - 1), points[0], points)
+    most = max(0.0, 1 - 128 / len(points))
+    return jnp.where(draws[1:] < most * (2 * draws[0] - 1), points[0], points)
 
 
 def jitter(key: Key, points: Cloud, most: float) -> Cloud:

@@ -31,7 +31,9 @@ def _hidden(params: Any) -> Any:
 
 _OPTIMIZER = optax.chain(
     optax.clip_by_global_norm(5.0),
-    optax.contrib.muon(1.0, beta=0.9, adam_b2=0.99, muon_weight_dimension_numbers=_hidden, consistent_rms=0.3),
+    optax.contrib.muon(
+        1.0, ns_steps=3, beta=0.9, adam_b2=0.99, muon_weight_dimension_numbers=_hidden, consistent_rms=0.3
+    ),
 )
 
 
@@ -75,7 +77,7 @@ def update(
         values, statistics = jax.vmap(each, axis_name=BATCH, out_axes=(0, None))(keys, chosen)
         return values.mean(), statistics
 
-    with jax.default_matmul_precision("default"):
+    with jax.default_matmul_precision("bfloat16"):
         (loss, statistics), grads = jax.value_and_grad(mean_loss, has_aux=True)(model.variables["params"])
     directions, moments = _OPTIMIZER.update(grads, state.moments, model.variables["params"])
     params = jax.tree.map(lambda p, d: p + rate * (d - decay * (p.ndim > 1) * p), model.variables["params"], directions)

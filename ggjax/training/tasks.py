@@ -40,12 +40,13 @@ class Task:
 class Classify(Task):
     """Cross-entropy with smoothed labels. With `adversarial`, on clouds that three gradient steps have attacked."""
 
+    resize: Callable[[Key, Cloud], Cloud] = static(augmentation.stretch)
     thins: bool = static(False)
     adversarial: bool = static(False)
 
     def loss(self, network: Callable[[Cloud], Array], frozen: Function, key: Key, example: Example) -> Array:
         keys = jax.random.split(key, 4)
-        points = augmentation.shuffle(keys[0], augmentation.stretch(keys[1], example.points))
+        points = augmentation.shuffle(keys[0], self.resize(keys[1], example.points))
         if self.thins:
             points = augmentation.thin(keys[2], points)
         if self.adversarial:
@@ -115,7 +116,9 @@ class Upsample(Task):
 def task_for(name: str, surrogate: Callable[[], zoo.Model], adversarial: bool = False) -> Task:
     """The named network's task. Only an autoencoder calls `surrogate`."""
     if classifies(name):
-        return Classify(thins=name in ("pointnet", "pointnet2", "pct"), adversarial=adversarial)
+        if name in ("pointnet", "pointnet2"):
+            return Classify(resize=augmentation.zoom, thins=True, adversarial=adversarial)
+        return Classify(thins=name == "pct", adversarial=adversarial)
     if adversarial:
         raise InputError(f"adversarial training hardens classifiers, and {name} is not one")
     return Upsample() if name == "punet" else Reconstruct(surrogate=surrogate(), fools=name == "autoencoder")
