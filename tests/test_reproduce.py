@@ -149,6 +149,7 @@ def test_an_empty_folder_renders_as_not_measured_and_the_pages_own_text_is_kept(
     page.render(empty, docs)
     text = (docs / "results.md").read_text()
     assert text.endswith("Our discussion.\n") and "![" not in text and "[95.3]" not in text
+    assert "*Table 2: SOR: not measured.*" in text and "G&G, no queries" not in text
 
     (docs / "results.md").write_text("Someone's notes")
     with pytest.raises(InputError, match="was not written by"):
@@ -156,7 +157,9 @@ def test_an_empty_folder_renders_as_not_measured_and_the_pages_own_text_is_kept(
     assert (docs / "results.md").read_text() == "Someone's notes"
 
 
-def test_a_folder_with_other_clouds_is_refused(out):
+def test_a_folder_with_other_clouds_or_weights_is_refused(out):
+    with pytest.raises(InputError, match="holds results with other weights"):
+        dataclasses.replace(bench_in(out), network=lambda name: network("pointnet")).claim("test", "ggjax reproduce")
     with pytest.raises(InputError, match="holds results with other seed"):
         dataclasses.replace(bench_in(out), seed=1).claim("test", "ggjax reproduce --seed=1")
 

@@ -5,15 +5,19 @@ import os
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
-_MAIN = "import sys; from ggjax.cli.main import main; sys.exit(main())"
+_WATCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss / 1024)
+"""
+"""Runs a command from a small process, since Linux counts a child's memory from its parent's size at the fork."""
 
 
 def time_commands() -> str:
     """A table of seconds and peak memory for `--help` and the demo, with an empty compilation cache and a full one."""
-    # Linux counts a child from its parent's size at the fork, so the memory of a small command is only an upper bound.
     lines = ["| Command | Seconds | Memory, MB | Seconds a cloud |", "|---|---:|---:|---:|"]
     with tempfile.TemporaryDirectory() as scratch:
         runs = {
@@ -24,14 +28,10 @@ def time_commands() -> str:
         }
         for index, (label, flags) in enumerate(runs.items()):
             out = Path(scratch, str(index))
-            command = [sys.executable, "-c", _MAIN, "attack", "--target=curvenet", f"--out={out}", *flags]
+            command = [sys.executable, "-m", "ggjax", "attack", "--target=curvenet", f"--out={out}", *flags]
             environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{scratch}/cache"}
-            began = time.perf_counter()
-            with subprocess.Popen(command, env=environment, stdout=subprocess.DEVNULL) as process:
-                _, status, usage = os.wait4(process.pid, 0)
-            seconds = time.perf_counter() - began
-            if status:
-                raise subprocess.CalledProcessError(os.waitstatus_to_exitcode(status), command)
+            watched = subprocess.check_output([sys.executable, "-c", _WATCHER, *command], env=environment)
+            seconds, megabytes = map(float, watched.split())
             each = f"{json.loads((out / 'summary.json').read_text())['seconds_per_cloud']:.2f}" if out.exists() else ""
-            lines.append(f"| {label} | {seconds:.1f} | {usage.ru_maxrss / 1024:.0f} | {each} |")
+            lines.append(f"| {label} | {seconds:.1f} | {megabytes:.0f} | {each} |")
     return "\n".join(lines)

@@ -23,7 +23,7 @@ _SAMPLES = {
     "ablation": (100, "ablations and Table 6"),
     "matrix": (100, "the transfer matrix"),
 }
-_NOT_METHOD = {"out", "docs", "only", "skip", "render", "list"}
+_NOT_METHOD = {"out", "docs", "render", "list"}
 
 
 def define(flags: absl.FlagValues) -> None:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax import Array, lax
 
 from ggjax import geometry
-from ggjax.models.products import THIN, training_product
+from ggjax.models.products import THIN, training_product, transposed
 
 BATCH = "batch"
 """The name of the `vmap` axis over which batch norm averages."""
@@ -107,9 +107,14 @@ class Linear(Layer):
         return self.norm(product) if self.normed else product + self.bias.astype(product.dtype)
 
     def folded(self, x: Array) -> tuple[Array, Array]:
-        """A kernel and a shift with the norm folded in. Its statistics follow from the covariance of the input `x`."""
+        """A kernel and a shift with the norm folded in."""
+        scale, shift = self.affine(x)
+        return self.kernel * scale, shift
+
+    def affine(self, x: Array) -> tuple[Array, Array]:
+        """The scale and shift that follow the product. Their statistics come from the covariance of the input `x`."""
         if not self.normed:
-            return self.kernel, self.bias
+            return jnp.ones(()), self.bias
 
         def moments() -> tuple[Array, Array]:
             flat = x.reshape(-1, self.inputs)
@@ -118,8 +123,7 @@ class Linear(Layer):
             with jax.default_matmul_precision("highest"):
                 return first @ self.kernel, jnp.sum((second @ self.kernel) * self.kernel, 0)
 
-        scale, shift = self.norm.affine(moments)
-        return self.kernel * scale, shift
+        return self.norm.affine(moments)
 
     def pooled(self, x: Array) -> Array:
         """The maximum of the output over the last axis but one, in float32."""
@@ -130,10 +134,10 @@ class Linear(Layer):
             mean, square = _moments(product)
             scale, shift = self.norm.affine(lambda: (mean * sign, square))
             return product.max(-2) * scale * sign + shift
-        kernel, shift = self.folded(x)
+        scale, shift = self.affine(x)
         if x.ndim > 2:
-            return self.times(x, kernel).max(-2) + shift
-        return _sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, kernel) + shift
+            return self.times(x, self.kernel * scale).max(-2) + shift
+        return _sparse_max(self.times(*lax.stop_gradient((x, self.kernel * scale))), x, self.kernel, scale) + shift
 
 
 def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bool = True, gain: float = 1.0) -> Array:
@@ -174,13 +178,16 @@ def _moments(x: Array) -> tuple[Array, Array]:
 
 
 @jax.custom_jvp
-def _sparse_max(product: Array, x: Array, kernel: Array) -> Array:
-    """Each channel's maximum of `product`, which is `x @ kernel`. Only its winning point has a gradient."""
+def _sparse_max(product: Array, x: Array, kernel: Array, scale: Array) -> Array:
+    """Each channel's maximum of `product`, which is `x @ kernel * scale`. Only its winning point has a gradient."""
     return product.max(0)
 
 
 @_sparse_max.defjvp
-def _(primals: tuple[Array, Array, Array], tangents: tuple[Array, Array, Array]) -> tuple[Array, Array]:
-    (product, x, kernel), (_, dx, dkernel) = primals, tangents
-    winners = geometry.first_max(product, 0)
-    return product.max(0), jnp.sum(geometry.rows(dx, winners) * kernel.T + geometry.rows(x, winners) * dkernel.T, 1)
+def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
+    winners = geometry.first_max(primals[0], 0)
+
+    def winning(x: Array, kernel: Array, scale: Array) -> Array:
+        return jnp.sum(geometry.rows(x, winners) * transposed(kernel), 1) * scale
+
+    return primals[0].max(0), jax.jvp(winning, primals[1:], tangents[1:])[1]

@@ -18,7 +18,7 @@ def small_products(a: Array, b: Array) -> Array:
 @small_products.defjvp
 def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     (a, b), (da, db) = primals, tangents
-    return a @ b, da @ b + jnp.einsum("nji,njc->nic", _transposed(a), db)
+    return a @ b, da @ b + jnp.einsum("nji,njc->nic", transposed(a), db)
 
 
 def training_product(x: Array, kernel: Array) -> Array:
@@ -60,7 +60,7 @@ def _contract(pattern: str, a: Array, b: Array) -> Array:
     return jnp.einsum(pattern, a.astype(jnp.bfloat16), b.astype(jnp.bfloat16), preferred_element_type=jnp.float32)
 
 
-def _transposed(x: Array) -> Array:
+def transposed(x: Array) -> Array:
     """A copy. XLA would otherwise fold the transpose into the product, which a CPU then runs far more slowly."""
     return with_layout_constraint(x.mT, Layout(tuple(range(x.ndim))))
 
@@ -74,6 +74,6 @@ _rounded_product.defvjp(
     lambda x, kernel: (_rounded_product(x, kernel), (x.astype(jnp.bfloat16), kernel)),
     lambda saved, cotangent: (
         _contract("no,io->ni", cotangent, saved[1]),
-        _contract("in,no->io", _transposed(saved[0]), cotangent),
+        _contract("in,no->io", transposed(saved[0]), cotangent),
     ),
 )

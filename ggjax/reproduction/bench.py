@@ -9,10 +9,11 @@ from typing import Any
 
 import filelock
 
-from ggjax import data, defenses, evaluation
+from ggjax import data, defenses, evaluation, zoo
 from ggjax.attacks import Attack, registry
 from ggjax.errors import InputError
 from ggjax.evaluation.folders import write_json
+from ggjax.evaluation.identity import describe, digest
 from ggjax.reproduction import plan
 from ggjax.reproduction.plan import Cell, Row
 from ggjax.types import Function
@@ -38,10 +39,11 @@ class Bench:
         self.network, self.clouds = functools.cache(self.network), functools.cache(self.clouds)
 
     def claim(self, split: str, command: str) -> None:
-        """Refuses a folder whose results are on other clouds or budgets, and notes the command for the page."""
+        """Refuses a folder whose results are on other clouds, weights or budgets, and notes the command for the page."""
         first = self.clouds(1)
         setup = {"split": split, "points": first.points.shape[1], "seed": self.seed, "max_queries": self.max_queries}
         setup |= {"demo": first.demo, "data": first.digest}
+        setup["weights"] = digest(describe([self.network(name) for name in zoo.ARCHITECTURES]))
         path = self.out / plan.SETUP
         with filelock.FileLock(self.out / "locks" / "setup.lock"):
             stored = json.loads(path.read_text()) if path.exists() else {**setup, "commands": []}

@@ -79,13 +79,13 @@ def _attack_table(
             record: Record = {**cell._asdict(), "row": row.name, **(clouds.figures() if clouds else {})}
             record |= {f"paper_{key}": value for key, value in paper(cell, row).items()}
             record |= {f"goal_{key}": value for key, value in (goal(cell, row) if goals else {}).items()}
-            values = [column(record) for column in columns.values()] if clouds else ["0", MISSING]
-            lines.append([cell.label, row.label, *values])
+            if clouds:
+                lines.append([cell.label, row.label, *(column(record) for column in columns.values())])
             records.append(record)
     header = ["Target", "Attack", *columns]
     if len(rows) == 1:
-        return Table(name, title, header[:1] + header[2:], [line[:1] + line[2:] for line in lines], 1, records)
-    return Table(name, title, header, lines, 2, records)
+        header, *lines = (line[:1] + line[2:] for line in (header, *lines))
+    return Table(name, title, header, lines, len(header) - len(columns), records, len(lines) < len(records))
 
 
 def _matrix(results: Results) -> Table:
@@ -94,10 +94,12 @@ def _matrix(results: Results) -> Table:
     for row in plan.MATRIX_ATTACKS:
         for (surrogate, target), clouds in results.matrix(row).items():
             record = {"row": row.name, "surrogate": surrogate, "target": target, **(clouds.figures() if clouds else {})}
-            values = [column(record) for column in columns.values()] if clouds else ["0", MISSING]
-            lines.append([row.label, plan.NAMES[surrogate], plan.NAMES[target], *values])
+            if clouds:
+                values = [column(record) for column in columns.values()]
+                lines.append([row.label, plan.NAMES[surrogate], plan.NAMES[target], *values])
             records.append(record)
-    return Table("matrix", "Transfer between models", ["Attack", "Surrogate", "Target", *columns], lines, 3, records)
+    header = ["Attack", "Surrogate", "Target", *columns]
+    return Table("matrix", "Transfer between models", header, lines, 3, records, len(lines) < len(records))
 
 
 def _accuracy(results: Results) -> Table:
@@ -131,11 +133,11 @@ def _overlap(results: Results) -> Table:
         for record in records
     ]
     header = ["Map", "Models", "Clouds", "Shared", "By chance"]
-    return Table("overlap", "Critical points that models share", header, lines or [[MISSING]], 2, records)
+    return Table("overlap", "Critical points that models share", header, lines, 2, records)
 
 
 def tables(results: Results) -> list[Table]:
-    """Every table, measured or not."""
+    """Every table. A row that is not measured is only in its records."""
     compared = [*plan.BASELINES, plan.GG_TRANSFER, plan.GG, plan.GG_PLUS]
     controls = [plan.NONE, plan.GG_TRANSFER, plan.GG]
 

@@ -29,7 +29,9 @@ def _render(results: Results, out: Path, docs: Path | None) -> None:
     for table in contents.tables(results):
         for suffix, text in {"md": table.markdown() + "\n", "csv": table.csv(), "tex": table.latex()}.items():
             (out / "tables" / f"{table.name}.{suffix}").write_text(text, encoding="utf-8")
-        blocks[table.name] = table.markdown()
+        blocks[table.name] = table.markdown() if table.rows else f"*{table.title}: {contents.MISSING}.*"
+        if table.rows and table.omits:
+            blocks[table.name] += f"\n\n*The other rows are {contents.MISSING}.*"
     images = []
     for name, (draw, description) in FIGURES.items():
         blocks[name] = f"*{description}: {contents.MISSING}.*"

@@ -21,6 +21,8 @@ class Table:
     """How many columns name a row. They are set flush left, and one that repeats the row above is left blank."""
     records: Sequence[dict] = ()
     """The unrounded numbers, for the CSV."""
+    omits: bool = False
+    """Some rows are left out, since they are not measured."""
 
     def markdown(self) -> str:
         rule = ["---"] * self.labels + ["---:"] * (len(self.header) - self.labels)
@@ -43,7 +45,7 @@ class Table:
         return text.getvalue()
 
     def _printed(self) -> list[list[str]]:
-        printed = [list(row) + [""] * (len(self.header) - len(row)) for row in self.rows]
+        printed = [list(row) for row in self.rows]
         for row, above, shown in zip(self.rows[1:], self.rows, printed[1:], strict=False):
             if self.labels > 1 and row[0] == above[0]:
                 shown[0] = ""
