@@ -39,7 +39,7 @@ class Bench:
         self.network, self.clouds = functools.cache(self.network), functools.cache(self.clouds)
 
     def claim(self, split: str, command: str) -> None:
-        """Refuses a folder whose results are on other clouds, weights or budgets, and notes the command for the page."""
+        """Refuses a folder with results on other clouds, weights or budgets, and notes the command for the page."""
         first = self.clouds(1)
         setup = {"split": split, "points": first.points.shape[1], "seed": self.seed, "max_queries": self.max_queries}
         setup |= {"demo": first.demo, "data": first.digest}

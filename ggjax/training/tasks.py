@@ -93,10 +93,8 @@ class Reconstruct(Task):
 
 @pytree
 class Upsample(Task):
-    """Chamfer distances on a patch of a quarter of the shape, as PU-Net's authors train.
+    """Chamfer distance to the pool, on a patch of a quarter of the shape, as PU-Net's authors train.
 
-    The first branch restores the input, and the second fills its gaps: the half of the pool that lies farthest from
-    it. One distance to the whole pool would let both branches stay on the input points.
     Every other input is noisy and thinned by outlier removal, as in DUP-Net.
     """
 
@@ -108,9 +106,7 @@ class Upsample(Task):
             for cloud in (example.points, example.pool)
         )
         damaged = defenses.sor(augmentation.jitter(noise, points, 0.01))
-        restored, added = jnp.split(network(jnp.where(jax.random.bernoulli(choice), damaged, points)), 2)
-        gaps = pool[jnp.argsort(losses.nearest_squared(pool, points))[len(points) :]]
-        return 1000 * (losses.chamfer(restored, points) + losses.chamfer(added, gaps))
+        return 1000 * losses.chamfer(network(jnp.where(jax.random.bernoulli(choice), damaged, points)), pool)
 
     def measure(self, model: Function, example: Example) -> dict[str, Array]:
         chamfer, before = (losses.chamfer(cloud, example.pool) for cloud in (model(example.points), example.points))
