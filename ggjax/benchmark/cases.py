@@ -51,6 +51,12 @@ def _gradient(points: Cloud, model: Function) -> Array:
     return jax.grad(lambda cloud: losses.cross_entropy(model(cloud), 0))(points)
 
 
+def _random_half(points: Cloud) -> Cloud:
+    """The key depends on the cloud, or a batch would share one draw."""
+    key = jax.random.key(jax.lax.bitcast_convert_type(points[0, 0], jnp.uint32))
+    return defenses.srs(points, key, drop=len(points) // 2)
+
+
 def _distances(points: Cloud) -> Any:
     return jax.value_and_grad(losses.distance_loss)(points, points[::-1] + 0.01)
 
@@ -93,7 +99,7 @@ CASES: dict[str, Case] = {
     **{f"{name}/gradient": _each(_gradient, partial(zoo.load, name)) for name in zoo.CLASSIFIERS},
     **{f"{name}/training": _training(name) for name in zoo.CLASSIFIERS},
     "defense/sor": _each(defenses.sor),
-    "defense/srs": _each(lambda points: defenses.srs(points, drop=len(points) // 2)),
+    "defense/srs": _each(_random_half),
     "defense/dupnet": _each(_apply, _upsampler),
     "loss/distances": _each(_distances),
     "geometry/knn": _each(partial(geometry.knn, k=20)),

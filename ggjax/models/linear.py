@@ -100,7 +100,8 @@ class Linear(Layer):
         if self.training and self.inputs < THIN:
             kernel, shift = self.folded(x)
             return self.times(x, kernel) + shift.astype(x.dtype)
-        return self.finish(self.times(x, self.kernel))
+        # XLA fuses the product with what follows only where no reshape stands between them.
+        return self.finish(self.times(x.reshape(-1, self.inputs), self.kernel)).reshape(*x.shape[:-1], -1)
 
     def finish(self, product: Array) -> Array:
         """The output, given a product with the kernel that the caller has formed its own way."""
