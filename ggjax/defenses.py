@@ -36,7 +36,8 @@ def _srs(points: Cloud, key: Key | None = None, *, drop: int = 500) -> Cloud:
     """Simple random sampling: drops `drop` points and shuffles the rest. Without a key the draw is a fixed one."""
     if drop >= len(points):
         raise InputError(f"SRS drops {drop} points, but the cloud has only {len(points)}")
-    return jax.random.permutation(jax.random.key(0) if key is None else key, points)[: len(points) - drop]
+    key = jax.random.key(0) if key is None else key
+    return geometry.rows(points, geometry.random_indices(key, len(points), len(points) - drop))
 
 
 sor = Partial(_sor)

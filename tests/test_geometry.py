@@ -112,3 +112,15 @@ def test_planes_lines_and_repeated_points_have_orthonormal_frames(spanned):
     np.testing.assert_allclose(frame @ frame.transpose(0, 2, 1), np.tile(np.eye(3), (200, 1, 1)), atol=1e-5)
     np.testing.assert_allclose(normals @ np.float32(spanned).T, 0, atol=1e-2)
     np.testing.assert_allclose(curvature, 0, atol=1e-4)
+
+
+@pytest.mark.parametrize(("length", "count"), [(7, 7), (100, 49), (1024, 524)])
+def test_random_indices_differ_and_are_even_alone_and_in_pairs(length, count):
+    keys = jax.random.split(jax.random.key(0), 4000)
+    drawn = np.asarray(jax.vmap(lambda key: geometry.random_indices(key, length, count))(keys))
+    assert drawn.min() >= 0 and drawn.max() < length and (np.diff(np.sort(drawn)) > 0).all()
+    gaps = (drawn[:, 1] - drawn[:, 0]) % length - 1
+    for values, kinds in ((drawn[:, 0], length), (drawn[:, -1], length), (gaps, length - 1)):
+        counts = np.bincount(values, minlength=kinds)
+        chi_square = np.sum((counts - counts.mean()) ** 2) / counts.mean()
+        assert abs(chi_square - kinds) < 4 * (2 * kinds) ** 0.5

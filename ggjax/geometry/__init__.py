@@ -2,7 +2,7 @@
 
 from ggjax.geometry.neighbours import ball_query, knn, nearest, squared_distances
 from ggjax.geometry.numerics import first_max, float32_products, rows, safe_norm, safe_sqrt, unit
-from ggjax.geometry.sampling import farthest_points
+from ggjax.geometry.sampling import farthest_points, random_indices
 from ggjax.geometry.surfaces import curvature, normals, surface, tangent_frame, tangential
 
 __all__ = [
@@ -14,6 +14,7 @@ __all__ = [
     "knn",
     "nearest",
     "normals",
+    "random_indices",
     "rows",
     "safe_norm",
     "safe_sqrt",

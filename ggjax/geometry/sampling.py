@@ -1,4 +1,4 @@
-"""Farthest-point sampling."""
+"""Farthest-point and random sampling."""
 
 from functools import partial
 
@@ -10,7 +10,9 @@ from jaxtyping import Array, Int
 from ggjax.errors import InputError
 from ggjax.geometry.backends import dispatch
 from ggjax.geometry.numerics import first_max
-from ggjax.types import Cloud
+from ggjax.types import Cloud, Key
+
+_ROUNDS = 32
 
 
 @partial(jax.jit, static_argnames=("count", "repeat"))
@@ -38,3 +40,22 @@ def _farthest(points: Cloud, start: Array, count: int, repeat: bool) -> Array:
         return (gap, first_max(gap)), last
 
     return lax.scan(pick, (jnp.full(len(points), jnp.inf, points.dtype), start), length=count)[1]
+
+
+def random_indices(key: Key, length: int, count: int) -> Int[Array, "count"]:
+    """`count` different indices below `length`, in random order.
+
+    This is the swap-or-not shuffle (Hoang, Morris and Rogaway, 2012). `jax.random.permutation` sorts, which takes a CPU
+    ten times as long.
+    """
+    draws = jax.random.bits(key, (2, _ROUNDS), jnp.uint32)
+
+    def swap_or_not(index: Array, draw: tuple[Array, Array]) -> tuple[Array, None]:
+        mirror, salt = draw
+        partner = jnp.where(mirror < index, mirror + length, mirror) - index
+        mixed = (jnp.maximum(index, partner) ^ salt) * jnp.uint32(0x9E3779B1)  # both of a pair toss the same coin
+        coin = ((mixed ^ (mixed >> 15)) * jnp.uint32(0x85EBCA6B)) >> 31
+        return jnp.where(coin, partner, index), None
+
+    start = jnp.arange(count, dtype=jnp.uint32)
+    return lax.scan(swap_or_not, start, (draws[0] % length, draws[1]), unroll=8)[0].astype(jnp.int32)

@@ -36,7 +36,7 @@ class Recipe:
 
 
 _DEFAULTS: dict[str, dict[str, Any]] = {
-    "pointnet2": {"batch_size": 16},  # a CPU needs over half a gigabyte for each cloud
+    "pointnet2": {"batch_size": 16},  # a CPU needs 0.3 GB for each cloud
     "punet": {"weight_decay": 0.0},
     "advpc_autoencoder": {"weight_decay": 0.0},
 }
