@@ -61,8 +61,8 @@ def _contract(pattern: str, a: Array, b: Array) -> Array:
 
 
 def transposed(x: Array) -> Array:
-    """A copy. XLA would otherwise fold the transpose into the product, which a CPU then runs far more slowly."""
-    return with_layout_constraint(x.mT, Layout(tuple(range(x.ndim))))
+    """On a CPU a copy: XLA would otherwise fold the transpose into the product, and run that far more slowly."""
+    return with_layout_constraint(x.mT, Layout(tuple(range(x.ndim)))) if jax.default_backend() == "cpu" else x.mT
 
 
 @jax.custom_vjp
