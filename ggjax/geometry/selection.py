@@ -70,7 +70,7 @@ def _by_repeated_min(values: Array, k: int) -> Array:
     def take(floor: Array, _: None) -> tuple[Array, Array]:
         # Entries already taken lie below the floor, so their unsigned difference wraps around to a huge one.
         above = functools.reduce(jnp.minimum, [part - floor for part in packed])
-        least = floor + functools.reduce(jnp.minimum, list(above))
+        least = floor + functools.reduce(jnp.minimum, list(above))  # `min(0)` would fuse into a far slower loop
         return least + 1, least
 
     return (lax.scan(take, jnp.zeros_like(packed[0, 0]), length=k)[1] & mask).astype(jnp.int32)

@@ -136,9 +136,10 @@ class Linear(Layer):
             scale, shift = self.norm.affine(lambda: (mean * sign, square))
             return product.max(-2) * scale * sign + shift
         scale, shift = self.affine(x)
+        kernel = self.kernel * scale
         if x.ndim > 2:
-            return self.times(x, self.kernel * scale).max(-2) + shift
-        return _sparse_max(self.times(*lax.stop_gradient((x, self.kernel * scale))), x, self.kernel, scale) + shift
+            return self.times(x, kernel).max(-2) + shift
+        return _sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, self.kernel, scale) + shift
 
 
 def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bool = True, gain: float = 1.0) -> Array:
