@@ -9,8 +9,9 @@ import pytest
 
 from ggjax import geometry, models
 from ggjax.models.grouping import EdgeConv
-from ggjax.models.linear import Linear, leaky
+from ggjax.models.linear import Linear
 from ggjax.models.products import small_products, training_product
+from ggjax.models.softness import leaky
 
 RNG = np.random.default_rng(0)
 POINTS = RNG.uniform(-1, 1, (3, 40, 3)).astype(np.float32)

@@ -80,8 +80,7 @@ class GG(Attack):
     stride: Scalar = 1.1
     damping: Scalar = 10.0
     share: Scalar = 0.3
-    views: int = static(3)
-    thinning: int = static(4)
+    thinning: int = static(2)
     exploration: Scalar = 1.0
     # The local stage
     rounds: int = 10
@@ -131,13 +130,13 @@ class GG(Attack):
 
     def _propose_global(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
         aiming, stepping = jax.random.split(key)
-        aim = steering.aim(aiming, state.answer, state.label, self.exploration * state.refusals)
+        favoured = steering.favour(aiming, state.answer, self.exploration * state.refusals)
         left = (self.steps - state.steps) * self.global_stage
 
         def step(carry: tuple[Array, Array, Iterate]) -> tuple[Array, Array, Iterate]:
             index, _, iterate = carry
             ball = self._ball((state.steps + index) // self.steps_per_query)
-            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), aim, ball)
+            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), favoured, ball)
 
         def going(carry: tuple[Array, Array, Iterate]) -> Array:
             index, fooled, _ = carry
@@ -153,10 +152,10 @@ class GG(Attack):
         largest = self.largest if self.queries else jnp.minimum(self.largest, 0.0014)
         return jnp.minimum(self.start * self.growth**stage, jnp.minimum(largest, self.max_chamfer))
 
-    def _step(self, state: GGState, iterate: Iterate, key: Key, aim: Scores, ball: Array) -> tuple[Array, Iterate]:
+    def _step(self, state: GGState, iterate: Iterate, key: Key, favoured: Scores, ball: Array) -> tuple[Array, Iterate]:
         """One Adam step on Δ, and whether the surrogate was fooled before it."""
         clean, label = state.clean, state.label
-        noise, *views = jax.random.split(key, 1 + self.views)
+        noise, view = jax.random.split(key)
 
         def loss(delta: Cloud) -> tuple[Array, tuple[Cloud, Cloud, Array]]:
             moved = clean + delta + self._noise(noise, clean)
@@ -167,8 +166,8 @@ class GG(Attack):
             cloud = moved + change
             cloud += lax.stop_gradient(budget.clip(cloud, clean, self.epsilon) - cloud)
             if self.steered:
-                scores = jax.vmap(lambda view: self.surrogate(steering.disturbed(view, cloud, self.thinning), view))
-                return jnp.sum(scores(jnp.stack(views)) * aim), (cloud, change, jnp.array(False))
+                scores = steering.softened(self.surrogate)(steering.disturbed(view, cloud, self.thinning), view)
+                return steering.lead(scores, label, favoured), (cloud, change, jnp.array(False))
             answer = self.surrogate(cloud)
             weights = {name: getattr(self, name) for name in ("weight", "alpha", "beta", "omega", "kappa")}
             fooled = losses.margin(answer, label) < 0

@@ -1,6 +1,7 @@
 """`gg_plus`: an ensemble of small surrogates, steered by the target's answers inside a growing Chamfer ball."""
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -12,7 +13,7 @@ from ggjax import defenses, losses
 from ggjax.attacks import steering
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.presets import Presets, configure
-from ggjax.geometry import safe_norm, unit
+from ggjax.geometry import knn, rows, safe_norm, unit
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
 PRESETS: Presets = {
@@ -40,6 +41,7 @@ class Sighting(NamedTuple):
 class PlusState(NamedTuple):
     key: Key
     clean: Cloud
+    neighbours: Array
     label: Array
     kept: Sighting
     """The candidate that the next one starts from."""
@@ -61,10 +63,13 @@ class GGPlus(Attack):
 
     surrogates: tuple[Function, ...]
     rounds: int = 40
-    steps: int = static(6)
-    thinning: int = static(4)
-    rate: Scalar = 0.4
-    inertia: Scalar = 0.7
+    steps: int = 14
+    thinning: int = static(2)
+    rate: Scalar = 0.25
+    inertia: Scalar = 0.8
+    focus: Scalar = 0.4
+    smoothing: Scalar = 0.5
+    tolerance: Scalar = 0.0
     start: Scalar = 2.5e-4
     growth: Scalar = 1.4
     least_growth: Scalar = 1.1
@@ -78,23 +83,41 @@ class GGPlus(Attack):
     def init(self, key: Key, points: Cloud, label: Array) -> PlusState:
         seen, ball, zero = self._sight(points), jnp.float32(self.start), jnp.int32(0)
         answer, agreement = seen.forecast[0, 0], jnp.zeros(seen.forecast.shape[:2])
-        return PlusState(key, points, label, seen, seen, answer, 0 * points, agreement, ball, 0 * ball, zero, zero)
+        return PlusState(
+            key,
+            points,
+            knn(points, 8)[:, 1:],
+            label,
+            seen,
+            seen,
+            answer,
+            0 * points,
+            agreement,
+            ball,
+            0 * ball,
+            zero,
+            zero,
+        )
 
     @steering.quick_products
     def propose(self, state: PlusState) -> tuple[PlusState, Candidate]:
         key, aiming, stepping = jax.random.split(state.key, 3)
         clean, ball = state.clean, jnp.minimum(state.ball, self.max_chamfer)
-        aim = steering.aim(aiming, state.answer, state.label, self.exploration * state.refusals)
+        favoured = steering.favour(aiming, state.answer, self.exploration * state.refusals)
         shares = jax.nn.softmax(self.trust * state.agreement.max(0))
         evidence = jnp.sum(shares * (state.agreement[1] - state.agreement[0]))
         hedge = jax.nn.sigmoid(jax.scipy.special.logit(self.hedge) + self.hedge_trust * evidence)
 
         def step(index: Array, carry: tuple[Cloud, Cloud]) -> tuple[Cloud, Cloud]:
             points, momentum = carry
-            momentum = self.inertia * momentum + self._gradient(
-                jax.random.fold_in(stepping, index), points, aim, shares, hedge
-            )
-            moves = points - clean - self.rate * steering.radius(ball, clean) * unit(momentum, None)
+            turn = index % len(self.surrogates)
+            gradient = self._gradient(jax.random.fold_in(stepping, index), turn, points, state.label, favoured, hedge)
+            gradient += self.smoothing * rows(gradient, state.neighbours).mean(1)
+            momentum = self.inertia * momentum + shares[turn] * unit(gradient, None)
+            moves = points - clean
+            held = (jnp.abs(moves) > 0.9 * self.epsilon) & (moves * momentum < 0)
+            direction = jnp.where(held, 0, momentum * (safe_norm(momentum, keepdims=True) + 1e-12) ** self.focus)
+            moves -= self.rate * steering.radius(ball, clean) * unit(direction, None)
             # No move longer than this can break the Hausdorff limit.
             moves *= jnp.minimum(jnp.sqrt(self.max_hausdorff / 2) / (safe_norm(moves, keepdims=True) + 1e-9), 1)
             return steering.into_ball(clean + moves, clean, ball, self.epsilon), momentum
@@ -106,7 +129,7 @@ class GGPlus(Attack):
     def observe(self, state: PlusState, scores: Scores) -> PlusState:
         steering.check_classes(scores, state.answer)
         first, margin = state.answers == 0, losses.margin(scores, state.label)
-        keep = first | (margin < losses.margin(state.answer, state.label))
+        keep = first | (margin < losses.margin(state.answer, state.label) + self.tolerance)
         kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
         foretold = _direction(state.trial.forecast - state.kept.forecast) @ _direction(scores - state.answer)
         # If the margin falls in proportion to the moves, this much more Chamfer distance takes it to the goal.
@@ -124,18 +147,17 @@ class GGPlus(Attack):
             answers=state.answers + 1,
         )
 
-    def _gradient(self, key: Key, points: Cloud, aim: Scores, shares: Array, hedge: Array) -> Cloud:
-        """The unit mean of the surrogates' unit gradients, each in its own view; with chance `hedge`, behind SOR."""
-        choice, *keys = jax.random.split(key, 1 + len(self.surrogates))
+    def _gradient(self, key: Key, turn: Array, points: Cloud, label: Array, favoured: Scores, hedge: Array) -> Cloud:
+        """One surrogate's soft gradient in a random view; with chance `hedge`, behind outlier removal."""
+        choice, key = jax.random.split(key)
         hedged = jax.random.bernoulli(choice, hedge)
         seen, back = jax.vjp(lambda cloud: lax.cond(hedged, defenses.sor, lambda same: same, cloud), points)
 
-        def lead(cloud: Cloud, i: int) -> Array:
-            view = steering.disturbed(keys[i], cloud, 1 if i else self.thinning)
-            return jnp.sum(self.surrogates[i](view, keys[i]) * aim)
+        def lead(i: int, cloud: Cloud) -> Array:
+            view = steering.disturbed(key, cloud, 1 if i else self.thinning)
+            return steering.lead(steering.softened(self.surrogates[i])(view, key), label, favoured)
 
-        gradients = jnp.stack([unit(jax.grad(lead)(seen, i), None) for i in range(len(keys))])
-        return unit(back(jnp.sum(shares[:, None, None] * gradients, 0))[0], None)
+        return back(lax.switch(turn, [jax.grad(partial(lead, i)) for i in range(len(self.surrogates))], seen))[0]
 
     def _sight(self, points: Cloud) -> Sighting:
         views = jnp.stack([points, defenses.sor(points)])

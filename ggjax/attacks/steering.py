@@ -1,23 +1,26 @@
 """What `gg` and `gg_plus` share: aiming by the target's answers, and spending a Chamfer budget."""
 
+import dataclasses
 import functools
 from collections.abc import Callable
 from typing import ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 
 from ggjax import losses
 from ggjax.attacks import budget
 from ggjax.errors import InputError
 from ggjax.geometry import rows
-from ggjax.types import Cloud, Key, Scalar, Scores
+from ggjax.types import Cloud, Function, Key, Scalar, Scores
+from ggjax.zoo import Model
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
 _SHARPNESS = 3.0
+_OWN_SHARPNESS = 1.5
 _STRETCH = 0.2
 _SKEW = 0.08
 _SHIFT = 0.15
@@ -36,20 +39,36 @@ def quick_products(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
+def softened(surrogate: Function) -> Function:
+    """The surrogate with soft gradients in each of our networks that it holds. Any other function stays as it is."""
+
+    def ours(part: object) -> bool:
+        return isinstance(part, Model)
+
+    return jax.tree.map(
+        lambda part: dataclasses.replace(part, soft=True) if ours(part) else part, surrogate, is_leaf=ours
+    )
+
+
 def check_classes(target: Scores, surrogate: Scores) -> None:
     """Aiming needs both to score the same classes."""
     if target.shape != surrogate.shape:
         raise InputError(f"the target scores {len(target)} classes, but the surrogate {len(surrogate)}")
 
 
-def aim(key: Key, answer: Scores, label: Array, exploration: Scalar) -> Scores:
-    """Weights w such that w·scores is the label's lead over the wrong classes that the target favours.
+def favour(key: Key, answer: Scores, exploration: Scalar) -> Scores:
+    """How much to aim at each class, as logits: most at those that the target scores highest.
 
     `exploration` scales Gumbel noise on the answer, so that an attack that is stuck tries other classes.
     """
-    right = jnp.arange(len(answer)) == label
-    favour = _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
-    return right - jax.nn.softmax(jnp.where(right, -jnp.inf, favour))
+    return _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
+
+
+def lead(scores: Scores, label: Array, favoured: Scores) -> Array:
+    """The label's lead over the wrong classes that are favoured, and that the surrogate itself is near to."""
+    right = jnp.arange(len(scores)) == label
+    rivals = jax.nn.softmax(jnp.where(right, -jnp.inf, favoured + _OWN_SHARPNESS * lax.stop_gradient(scores)))
+    return jnp.sum(scores * (right - rivals))
 
 
 def disturbed(key: Key, points: Cloud, thinning: int = 1) -> Cloud:

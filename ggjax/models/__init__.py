@@ -16,7 +16,7 @@ from ggjax.models.pointcnn import PointCNN
 from ggjax.models.pointnet import PointNet
 from ggjax.models.pointnet2 import PointNet2
 from ggjax.models.punet import PUNet
-from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet
+from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet, MomentNet, PatchNet, ReachNet
 
 __all__ = [
     "BATCH",
@@ -28,11 +28,14 @@ __all__ = [
     "EdgeNet",
     "JointAutoencoder",
     "MeanNet",
+    "MomentNet",
     "OffsetAttention",
     "PUNet",
+    "PatchNet",
     "PointCNN",
     "PointNet",
     "PointNet2",
+    "ReachNet",
     "Scale",
     "SetAbstraction",
     "SimpleAutoencoder",

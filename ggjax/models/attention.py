@@ -5,6 +5,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from ggjax.models.linear import Layer, dense
+from ggjax.models.softness import relu
 
 
 class OffsetAttention(Layer):
@@ -24,4 +25,4 @@ class OffsetAttention(Layer):
         weights = nn.softmax(jnp.einsum("ihc,jhc->hij", query, query))
         weights /= 1e-9 + weights.sum(1, keepdims=True)
         attended = jnp.einsum("hij,ihc->jhc", weights, value).reshape(count, width)
-        return x + nn.relu(dense(x - attended, width, "offset"))
+        return x + relu(dense(x - attended, width, "offset"))

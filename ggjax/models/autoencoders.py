@@ -8,7 +8,8 @@ from ggjax import geometry
 from ggjax.models.attention import OffsetAttention
 from ggjax.models.curves import CurveAggregation
 from ggjax.models.grouping import EdgeConv, Scale, SetAbstraction, interpolate
-from ggjax.models.linear import Layer, dense, leaky, pooled_mlp
+from ggjax.models.linear import Layer, dense, pooled_mlp
+from ggjax.models.softness import leaky, relu
 from ggjax.types import Cloud, Key
 
 
@@ -40,7 +41,7 @@ class SimpleAutoencoder(Layer):
 
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Float[Array, "1024 3"]:
-        x = nn.relu(pooled_mlp(points, (64, 128, 128, 256, 128), "encode"))
+        x = relu(pooled_mlp(points, (64, 128, 128, 256, 128), "encode"))
         for i in range(2):
-            x = nn.relu(dense(x, 256, f"decode{i}", normed=False))
+            x = relu(dense(x, 256, f"decode{i}", normed=False))
         return dense(x, 3 * 1024, "decode2", normed=False, gain=0.1).reshape(3, 1024).T

@@ -5,8 +5,9 @@ from jax import Array
 
 from ggjax import geometry
 from ggjax.models.curves import CurveAggregation
-from ggjax.models.grouping import LocalAggregation, neighbour_max, pool_in_balls, position_code
-from ggjax.models.linear import Classifier, Head, Layer, Linear, dense, leaky, max_and_mean
+from ggjax.models.grouping import LocalAggregation, pool_in_balls, position_code
+from ggjax.models.linear import Classifier, Head, Layer, Linear, dense, max_and_mean
+from ggjax.models.softness import leaky, neighbour_max, relu
 from ggjax.types import Cloud, Key, Scores
 
 _STAGES = ((1024, 0.05, 16), (1024, 0.05, 32), (256, 0.1, 64), (64, 0.2, 128))
@@ -43,4 +44,4 @@ class CurveNet(Classifier):
                 neighbours = geometry.knn(points, k + 1)
             for i in (1, 2):
                 x = Block(width, 100 // self.coarse if stage <= 2 else 0, name=f"cic{stage}{i}")(points, x, neighbours)
-        return Head(self.classes, (512,), (0.5,), name="head")(max_and_mean(nn.relu(dense(x, 1024, "conv0"))))
+        return Head(self.classes, (512,), (0.5,), name="head")(max_and_mean(relu(dense(x, 1024, "conv0"))))

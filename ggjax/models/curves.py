@@ -6,7 +6,8 @@ from jax import Array, lax
 
 from ggjax import geometry
 from ggjax.geometry import rows
-from ggjax.models.linear import Layer, Linear, dense, leaky
+from ggjax.models.linear import Layer, Linear, dense
+from ggjax.models.softness import leaky
 
 
 class CurveAggregation(Layer):

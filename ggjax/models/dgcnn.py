@@ -5,7 +5,8 @@ import jax.numpy as jnp
 
 from ggjax import geometry
 from ggjax.models.grouping import EdgeConv
-from ggjax.models.linear import Classifier, Head, dense, leaky, max_and_mean
+from ggjax.models.linear import Classifier, Head, dense, max_and_mean
+from ggjax.models.softness import leaky
 from ggjax.types import Cloud, Key, Scores
 
 

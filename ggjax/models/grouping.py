@@ -1,6 +1,5 @@
 """Layers over neighbourhoods. A linear map of [xⱼ − xᵢ, xᵢ] is a sum of two per-point maps, so they multiply first."""
 
-import functools
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -10,7 +9,8 @@ from jax import Array
 
 from ggjax import geometry
 from ggjax.geometry import rows
-from ggjax.models.linear import Layer, Linear, leaky, pooled_mlp
+from ggjax.models.linear import Layer, Linear, pooled_mlp
+from ggjax.models.softness import leaky, neighbour_max, relu
 from ggjax.types import Cloud, Key
 
 
@@ -31,22 +31,6 @@ def interpolate(points: Cloud, centres: Cloud, features: Array) -> Array:
     weights = 1 / (jnp.sum((rows(centres, near) - points[:, None]) ** 2, -1, keepdims=True) + 1e-8)
     weights /= weights.sum(1, keepdims=True)
     return sum((weights[:, i] * rows(features, near[:, i]) for i in range(3)), jnp.zeros(()))
-
-
-@jax.custom_jvp
-def neighbour_max(features: Array, neighbours: Array) -> Array:
-    """Each channel's maximum over each neighbourhood."""
-    return functools.reduce(jnp.maximum, [rows(features, column) for column in neighbours.T])  # stores no edge
-
-
-@neighbour_max.defjvp
-def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
-    """Only the winning neighbour has a gradient."""
-    features, neighbours = primals
-    gathered = rows(features, neighbours)
-    best = gathered.max(1)
-    index = jnp.where(gathered == best[:, None], neighbours[..., None].astype(jnp.float32), len(features) - 1)
-    return best, jnp.take_along_axis(tangents[0], index.min(1).astype(jnp.int32), 0, mode="promise_in_bounds")
 
 
 class Scale(NamedTuple):
@@ -82,8 +66,8 @@ class SetAbstraction(Layer):
             else:
                 source = self.times(features, first.kernel[:-3]) + points @ first.kernel[-3:]
                 edges = first.finish(self.narrow(rows(source, groups) - (centres @ first.kernel[-3:])[:, None]))
-            pooled.append(pooled_mlp(nn.relu(edges), widths[1:], f"scale{i}_", normed=self.normed, first=1))
-        return centres, nn.relu(jnp.concatenate(pooled, 1))
+            pooled.append(pooled_mlp(relu(edges), widths[1:], f"scale{i}_", normed=self.normed, first=1))
+        return centres, relu(jnp.concatenate(pooled, 1))
 
 
 def split_edge_map(edge: Linear, features: Array, centres: Array) -> tuple[Array, Array]:

@@ -7,19 +7,14 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ggjax import geometry
-from ggjax.models.products import THIN, training_product, transposed
+from ggjax.models.products import THIN, rough_product, training_product
+from ggjax.models.softness import is_soft, maximum, relu, sparse_max
 
 BATCH = "batch"
 """The name of the `vmap` axis over which batch norm averages."""
 
 Moments = Callable[[], tuple[Array, Array]]
 """Gives one cloud's mean and mean square of each channel. It is called only in training."""
-
-
-def leaky(x: Array) -> Array:
-    """Leaky ReLU with the field's slope."""
-    return nn.leaky_relu(x, 0.2)
 
 
 class Layer(nn.Module):
@@ -37,8 +32,8 @@ class Layer(nn.Module):
     def times(self, x: Array, kernel: Array) -> Array:
         """`x @ kernel`, where the kernel is the same for all clouds."""
         flat = x.reshape(-1, x.shape[-1])
-        product = training_product(flat, kernel) if self.training else flat @ kernel
-        return product.reshape(*x.shape[:-1], -1)
+        product = training_product if self.training else rough_product if is_soft() else jnp.matmul
+        return product(flat, kernel).reshape(*x.shape[:-1], -1)
 
     @nn.nowrap
     def narrow(self, edges: Array) -> Array:
@@ -137,9 +132,9 @@ class Linear(Layer):
             return product.max(-2) * scale * sign + shift
         scale, shift = self.affine(x)
         kernel = self.kernel * scale
-        if x.ndim > 2:
-            return self.times(x, kernel).max(-2) + shift
-        return _sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, self.kernel, scale) + shift
+        if x.ndim > 2 or is_soft():
+            return maximum(self.times(x, kernel)) + shift
+        return sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, self.kernel, scale) + shift
 
 
 def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bool = True, gain: float = 1.0) -> Array:
@@ -150,13 +145,13 @@ def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bo
 def pooled_mlp(x: Array, widths: Sequence[int], name: str, *, normed: bool = True, first: int = 0) -> Array:
     """Linear maps with ReLU between them, then the maximum over the last axis but one, not yet activated."""
     for i, width in enumerate(widths[:-1], first):
-        x = nn.relu(dense(x, width, f"{name}{i}", normed=normed))
+        x = relu(dense(x, width, f"{name}{i}", normed=normed))
     return Linear(x.shape[-1], widths[-1], normed, name=f"{name}{first + len(widths) - 1}").pooled(x)
 
 
 def max_and_mean(x: Array) -> Array:
     """Both summaries of the points' features, joined."""
-    return jnp.concatenate([x.max(0), x.mean(0)])
+    return jnp.concatenate([maximum(x), x.mean(0)])
 
 
 class Head(Layer):
@@ -165,7 +160,7 @@ class Head(Layer):
     classes: int
     widths: tuple[int, ...] = (512, 256)
     rates: tuple[float, ...] = (0.5, 0.5)
-    activation: Callable[[Array], Array] = nn.relu
+    activation: Callable[[Array], Array] = relu
 
     @nn.compact
     def __call__(self, x: Array) -> Array:
@@ -177,19 +172,3 @@ class Head(Layer):
 def _moments(x: Array) -> tuple[Array, Array]:
     flat = x.reshape(-1, x.shape[-1]).astype(jnp.float32)
     return flat.mean(0), jnp.mean(flat**2, 0)
-
-
-@jax.custom_jvp
-def _sparse_max(product: Array, x: Array, kernel: Array, scale: Array) -> Array:
-    """Each channel's maximum of `product`, which is `x @ kernel * scale`. Only its winning point has a gradient."""
-    return product.max(0)
-
-
-@_sparse_max.defjvp
-def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    winners = geometry.first_max(primals[0], 0)
-
-    def winning(x: Array, kernel: Array, scale: Array) -> Array:
-        return jnp.sum(geometry.rows(x, winners) * transposed(kernel), 1) * scale
-
-    return primals[0].max(0), jax.jvp(winning, primals[1:], tangents[1:])[1]

@@ -7,6 +7,7 @@ from jax.experimental.layout import Layout, with_layout_constraint
 
 THIN = 16
 """Narrower inputs are coordinates, which are not rounded."""
+_WIDE = 64
 
 
 @jax.custom_jvp
@@ -29,6 +30,11 @@ def training_product(x: Array, kernel: Array) -> Array:
     if jax.default_backend() != "cpu":
         return _product(x, kernel.astype(x.dtype))
     return _over_all_clouds(x, kernel)
+
+
+def rough_product(x: Array, kernel: Array) -> Array:
+    """`x @ kernel` from factors rounded to bfloat16, where they are large enough for that to save time."""
+    return _rounded_product(x, kernel) if min(*x.shape, kernel.shape[1]) >= _WIDE else x @ kernel
 
 
 @jax.custom_vjp

@@ -1,11 +1,14 @@
 """Small classifiers that stand in for an unknown target. Each sees local shape in its own way; none is a victim."""
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
+from jax import Array
 
 from ggjax import geometry
 from ggjax.models.grouping import EdgeConv, LocalAggregation, Scale, SetAbstraction, pool_in_balls, subkey
-from ggjax.models.linear import Classifier, Head, dense, leaky, max_and_mean, pooled_mlp
+from ggjax.models.linear import Classifier, Head, dense, max_and_mean, pooled_mlp
+from ggjax.models.softness import leaky, maximum, neighbour_max, relu
 from ggjax.types import Cloud, Key, Scores
 
 _K = 20
@@ -34,7 +37,7 @@ class BallNet(Classifier):
         points, x = SetAbstraction(64, (Scale(0.4, 24, (96, 128)),), coarse=self.coarse, name="sa2")(
             points, x, subkey(key, 1)
         )
-        x = nn.relu(pooled_mlp(jnp.concatenate([points, x], 1), (192, 384), "whole"))
+        x = relu(pooled_mlp(jnp.concatenate([points, x], 1), (192, 384), "whole"))
         return Head(self.classes, (256,), (0.4,), name="head")(x)
 
 
@@ -49,3 +52,50 @@ class MeanNet(Classifier):
         points, x = pool_in_balls(points, x, 192 // self.coarse, 0.12, 12 // self.coarse)
         x = jnp.concatenate([x, LocalAggregation(name="coarse")(points, x, geometry.knn(points, 16 // self.coarse))], 1)
         return Head(self.classes, (256,), (0.4,), leaky, name="head")(max_and_mean(leaky(dense(x, 384, "fuse"))))
+
+
+class MomentNet(Classifier):
+    """The mean and the second moments of the offsets to the nearest neighbours, at two ranges."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
+        neighbours = geometry.knn(points, _K // self.coarse)
+        powers = jnp.concatenate([points, _squares(points)], 1)
+        near = geometry.rows(powers, neighbours).mean(1)
+        far = geometry.rows(near, neighbours).mean(1)
+        shape = [
+            part for m in (near, far) for part in (10 * (m[:, :3] - points), 100 * (m[:, 3:] - _squares(m[:, :3])))
+        ]
+        x = leaky(dense(leaky(dense(jnp.concatenate([points, *shape], 1), 64, "lift")), 64, "mix"))
+        return Head(self.classes, (256,), (0.4,), leaky, name="head")(max_and_mean(leaky(dense(x, 256, "fuse"))))
+
+
+class PatchNet(Classifier):
+    """Means and maxima in patches around every fourth point, then maxima over a graph of the patches."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
+        first = 0 if key is None else jax.random.randint(key, (), 0, 4)
+        centres = geometry.rows(points, (4 * jnp.arange(-(-len(points) // 4)) + first) % len(points))
+        offsets = geometry.rows(points, geometry.knn(points, 24 // self.coarse, centres)) - centres[:, None]
+        edges = leaky(dense(offsets, 32, "lift"))
+        x = leaky(dense(jnp.concatenate([centres, maximum(edges), edges.mean(1)], 1), 64, "mix"))
+        x = jnp.concatenate([x, EdgeConv(96, name="conv")(x, geometry.knn(centres, 12 // self.coarse))], 1)
+        return Head(self.classes, (256,), (0.4,), leaky, name="head")(max_and_mean(leaky(dense(x, 384, "fuse"))))
+
+
+class ReachNet(Classifier):
+    """How far the nearest neighbours reach in each of many directions, and maxima over a few of them."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
+        neighbours = geometry.knn(points, 12 // self.coarse)
+        along = dense(points, 24, "directions", normed=False, biased=False)
+        x = leaky(dense(jnp.concatenate([points, 10 * (neighbour_max(along, neighbours) - along)], 1), 48, "lift"))
+        x = leaky(dense(jnp.concatenate([x, geometry.rows(x, neighbours).mean(1)], 1), 96, "mix"))
+        return Head(self.classes, (256,), (0.4,), leaky, name="head")(max_and_mean(leaky(dense(x, 256, "fuse"))))
+
+
+def _squares(x: Array) -> Array:
+    """The six products of two coordinates."""
+    return jnp.concatenate([x * x, x * jnp.roll(x, 1, 1)], 1)

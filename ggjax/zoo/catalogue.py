@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ggjax import models
 
 CLASSIFIERS = ("pointnet", "pointnet2", "dgcnn", "curvenet", "pointcnn", "pct")
-SURROGATES = ("edgenet", "ballnet", "meannet")
+SURROGATES = ("edgenet", "ballnet", "meannet", "momentnet", "patchnet", "reachnet")
 """Small classifiers that only attacks use."""
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {
@@ -22,6 +22,9 @@ ARCHITECTURES: dict[str, type[nn.Module]] = {
     "edgenet": models.EdgeNet,
     "ballnet": models.BallNet,
     "meannet": models.MeanNet,
+    "momentnet": models.MomentNet,
+    "patchnet": models.PatchNet,
+    "reachnet": models.ReachNet,
     "autoencoder": models.JointAutoencoder,
     "autoencoder_plain": models.JointAutoencoder,
     "advpc_autoencoder": models.SimpleAutoencoder,

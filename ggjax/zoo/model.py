@@ -13,6 +13,7 @@ from jax import Array
 
 from ggjax import geometry
 from ggjax.errors import InputError
+from ggjax.models.softness import softened
 from ggjax.types import Key, pytree, static
 
 
@@ -34,11 +35,13 @@ class Model:
     variables: Any
     module: nn.Module = static()
     about: About = static()
+    soft: bool = static(False)
+    """Whether its gradients are the soft ones that transfer better. Wide products are then rounded to bfloat16."""
 
     def __call__(self, points: Array | np.ndarray, key: Key | None = None) -> Array:
         if points.ndim < 2 or points.shape[-1] != 3 or not points.shape[-2]:
             raise InputError(f"{self.name} takes points of shape (..., n, 3), not {points.shape}")
-        return _apply(self.module, self.variables, points, key)
+        return _apply(self.module, self.soft, self.variables, points, key)
 
     @property
     def name(self) -> str:
@@ -67,12 +70,12 @@ class Model:
         return state.hexdigest()[:16]
 
 
-@partial(jax.jit, static_argnums=0)
-def _apply(module: nn.Module, variables: Any, points: Array, key: Key | None) -> Array:
+@partial(jax.jit, static_argnums=(0, 1))
+def _apply(module: nn.Module, soft: bool, variables: Any, points: Array, key: Key | None) -> Array:
     if points.ndim == 2:
-        with geometry.float32_products():
+        with geometry.float32_products(), softened(soft):
             return jnp.asarray(module.apply(variables, points.astype(jnp.float32), key))
     keys = None if key is None else jax.random.split(key, len(points))
     if jax.default_backend() == "cpu":  # one cloud at a time stays in the cache
-        return jax.lax.map(lambda pair: _apply(module, variables, *pair), (points, keys))
-    return jax.vmap(partial(_apply, module, variables))(points, keys)
+        return jax.lax.map(lambda pair: _apply(module, soft, variables, *pair), (points, keys))
+    return jax.vmap(partial(_apply, module, soft, variables))(points, keys)
