@@ -81,7 +81,7 @@ class GG(Attack):
     damping: Scalar = 10.0
     share: Scalar = 0.3
     thinning: int = static(2)
-    exploration: Scalar = 1.0
+    greedy: Scalar = 0.0
     # The local stage
     rounds: int = 10
     local_step: Scalar = 0.16
@@ -118,7 +118,8 @@ class GG(Attack):
 
     def observe(self, state: GGState, scores: Scores) -> GGState:
         steering.check_classes(scores, state.answer)
-        keep = ~state.answered | (losses.margin(scores, state.label) < losses.margin(state.answer, state.label))
+        lower = losses.margin(scores, state.label) < losses.margin(state.answer, state.label)
+        keep = ~state.answered | lower | ((state.probes < 0) & (self.greedy == 0))
         kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
         return state._replace(
             kept=kept,
@@ -129,14 +130,13 @@ class GG(Attack):
         )
 
     def _propose_global(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
-        aiming, stepping = jax.random.split(key)
-        favoured = steering.favour(aiming, state.answer, self.exploration * state.refusals)
+        favoured = steering.favour(state.answer)
         left = (self.steps - state.steps) * self.global_stage
 
         def step(carry: tuple[Array, Array, Iterate]) -> tuple[Array, Array, Iterate]:
             index, _, iterate = carry
             ball = self._ball((state.steps + index) // self.steps_per_query)
-            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), favoured, ball)
+            return index + 1, *self._step(state, iterate, jax.random.fold_in(key, index), favoured, ball)
 
         def going(carry: tuple[Array, Array, Iterate]) -> Array:
             index, fooled, _ = carry

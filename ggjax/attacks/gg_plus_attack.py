@@ -7,53 +7,61 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array, lax
-from optax.tree_utils import tree_where
 
 from ggjax import defenses, losses
 from ggjax.attacks import steering
 from ggjax.attacks.interface import Attack, Candidate
 from ggjax.attacks.presets import Presets, configure
-from ggjax.geometry import knn, rows, safe_norm, unit
+from ggjax.geometry import knn, normals, rows, safe_norm, tangential, unit
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
+_QUICK = {"steps": 12, "fade": 0.1, "start": 4.5e-4, "growth": 1.4, "haste": 0.5}
 PRESETS: Presets = {
     "default": {},
-    "subtle": {"start": 1e-4, "growth": 1.12, "least_growth": 1.03, "largest": 0.002, "rounds": 99},
-    "robust": {"confidence": 1.0},
+    "subtle": {"rounds": 99, "fade": 0.03, "start": 2e-4, "growth": 1.07, "haste": 0.1, "largest": 0.0015},
+    "robust": {**_QUICK, "confidence": 1.5, "start": 0.001, "largest": 0.02},
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
     "PointNet alone": {"surrogates": ("pointnet",)},
-    "No hedge against outlier removal": {"hedge": 0.0},
-    "No learning from the answers": {"trust": 0.0, "hedge_trust": 0.0},
-    "A fixed ladder of distances": {"least_growth": 1.4},
+    "True gradients": {"soft": False},
+    "No steering": {"steer": 0.0},
+    "No shaping": {"smoothing": 0.0, "lift": 0.0, "focus": 0.0},
+    "No hedge": {"hedge": 0.0},
+    "A fixed ladder": {"least_growth": 1.2},
+    "A quick ladder": _QUICK,
 }
 """The rows of the ablation table: each label with the settings that take one part away."""
 
 
-class Sighting(NamedTuple):
-    """A cloud, and what the surrogates make of it."""
+_NEIGHBOURS = 8
+_SURE = 4.0
+"""A clean margin below this shrinks the first Chamfer limit in proportion."""
 
-    cloud: Cloud
-    forecast: Array
-    """Their scores, without and with outlier removal: (2, surrogates, classes)."""
+
+class Surface(NamedTuple):
+    """The clean cloud."""
+
+    points: Cloud
+    neighbours: Array
+    normals: Cloud
 
 
 class PlusState(NamedTuple):
     key: Key
-    clean: Cloud
-    neighbours: Array
+    clean: Surface
     label: Array
-    kept: Sighting
-    """The candidate that the next one starts from."""
-    trial: Sighting
-    answer: Scores
-    """The target's scores for the kept candidate."""
+    points: Cloud
     momentum: Cloud
-    agreement: Array
-    """How well each forecast has foretold the changes in the target's answers: (2, surrogates)."""
+    answer: Scores
+    """The target's latest scores."""
+    forecast: Array
+    """The surrogates' mean scores for `points`, without and with outlier removal: (2, classes)."""
+    foretold: Array
+    """How that forecast changed with the latest candidate."""
+    evidence: Array
+    """How much better the forecasts behind outlier removal have matched the changes in the target's answers."""
     ball: Array
     clean_margin: Array
-    refusals: Array
     answers: Array
 
 
@@ -62,106 +70,115 @@ class GGPlus(Attack):
     """docs/method.md explains each setting."""
 
     surrogates: tuple[Function, ...]
-    rounds: int = 40
-    steps: int = 14
+    rounds: int = 50
+    steps: int = 8
+    soft: bool = static(True)
     thinning: int = static(2)
-    rate: Scalar = 0.25
+    rate: Scalar = 0.3
+    fade: Scalar = 0.06
     inertia: Scalar = 0.8
-    focus: Scalar = 0.4
+    focus: Scalar = 0.15
     smoothing: Scalar = 0.5
-    tolerance: Scalar = 0.0
-    start: Scalar = 2.5e-4
-    growth: Scalar = 1.4
-    least_growth: Scalar = 1.1
-    largest: Scalar = 0.005
-    exploration: Scalar = 1.0
-    trust: Scalar = 0.5
+    lift: Scalar = 1.0
+    start: Scalar = 3.5e-4
+    growth: Scalar = 1.2
+    least_growth: Scalar = 1.02
+    haste: Scalar = 0.25
+    largest: Scalar = 0.004
+    steer: Scalar = 1.0
     hedge: Scalar = 0.3
-    hedge_trust: Scalar = 5.0
+    hedge_trust: Scalar = 15.0
+    forecasts: int = 3
 
     @steering.quick_products
     def init(self, key: Key, points: Cloud, label: Array) -> PlusState:
-        seen, ball, zero = self._sight(points), jnp.float32(self.start), jnp.int32(0)
-        answer, agreement = seen.forecast[0, 0], jnp.zeros(seen.forecast.shape[:2])
+        clean = Surface(points, knn(points, _NEIGHBOURS)[:, 1:], normals(points))
+        forecast, zero = self._forecast(points), jnp.float32(0)
         return PlusState(
-            key,
-            points,
-            knn(points, 8)[:, 1:],
-            label,
-            seen,
-            seen,
-            answer,
-            0 * points,
-            agreement,
-            ball,
-            0 * ball,
-            zero,
-            zero,
+            key=key,
+            clean=clean,
+            label=label,
+            points=points,
+            momentum=jnp.zeros_like(points),
+            answer=forecast[0],
+            forecast=forecast,
+            foretold=jnp.zeros_like(forecast),
+            evidence=zero,
+            ball=jnp.float32(self.start),
+            clean_margin=zero,
+            answers=jnp.int32(0),
         )
 
     @steering.quick_products
     def propose(self, state: PlusState) -> tuple[PlusState, Candidate]:
-        key, aiming, stepping = jax.random.split(state.key, 3)
-        clean, ball = state.clean, jnp.minimum(state.ball, self.max_chamfer)
-        favoured = steering.favour(aiming, state.answer, self.exploration * state.refusals)
-        shares = jax.nn.softmax(self.trust * state.agreement.max(0))
-        evidence = jnp.sum(shares * (state.agreement[1] - state.agreement[0]))
-        hedge = jax.nn.sigmoid(jax.scipy.special.logit(self.hedge) + self.hedge_trust * evidence)
+        key, stepping = jax.random.split(state.key)
+        favoured = self.steer * steering.favour(state.answer)
+        hedge = jax.nn.sigmoid(jax.scipy.special.logit(self.hedge) + self.hedge_trust * state.evidence)
+        ball, rate = jnp.minimum(state.ball, self.max_chamfer), self.rate / (1 + self.fade * state.answers)
 
         def step(index: Array, carry: tuple[Cloud, Cloud]) -> tuple[Cloud, Cloud]:
             points, momentum = carry
-            turn = index % len(self.surrogates)
+            turn = (state.answers * self.steps + index) % len(self.surrogates)
             gradient = self._gradient(jax.random.fold_in(stepping, index), turn, points, state.label, favoured, hedge)
-            gradient += self.smoothing * rows(gradient, state.neighbours).mean(1)
-            momentum = self.inertia * momentum + shares[turn] * unit(gradient, None)
-            moves = points - clean
-            held = (jnp.abs(moves) > 0.9 * self.epsilon) & (moves * momentum < 0)
-            direction = jnp.where(held, 0, momentum * (safe_norm(momentum, keepdims=True) + 1e-12) ** self.focus)
-            moves -= self.rate * steering.radius(ball, clean) * unit(direction, None)
-            # No move longer than this can break the Hausdorff limit.
-            moves *= jnp.minimum(jnp.sqrt(self.max_hausdorff / 2) / (safe_norm(moves, keepdims=True) + 1e-9), 1)
-            return steering.into_ball(clean + moves, clean, ball, self.epsilon), momentum
+            momentum = self.inertia * momentum + self._shaped(gradient, state.clean)
+            return self._moved(points, momentum, state.clean.points, ball, rate), momentum
 
-        trial, momentum = lax.fori_loop(0, self.steps, step, (state.kept.cloud, state.momentum))
-        state = state._replace(key=key, trial=self._sight(trial), momentum=momentum)
-        return state, Candidate(trial, jnp.arange(len(clean)), state.answers >= self.rounds)
+        points, momentum = lax.fori_loop(0, self.steps, step, (state.points, state.momentum))
+        forecast = lax.cond(state.answers <= self.forecasts, self._forecast, lambda _: state.forecast, points)
+        foretold = forecast - state.forecast
+        state = state._replace(key=key, points=points, momentum=momentum, forecast=forecast, foretold=foretold)
+        return state, Candidate(points, jnp.arange(len(points)), state.answers >= self.rounds)
 
     def observe(self, state: PlusState, scores: Scores) -> PlusState:
         steering.check_classes(scores, state.answer)
         first, margin = state.answers == 0, losses.margin(scores, state.label)
-        keep = first | (margin < losses.margin(state.answer, state.label) + self.tolerance)
-        kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
-        foretold = _direction(state.trial.forecast - state.kept.forecast) @ _direction(scores - state.answer)
-        # If the margin falls in proportion to the moves, this much more Chamfer distance takes it to the goal.
+        plain, hedged = _direction(state.foretold) @ _direction(scores - state.answer)
+        # If the margin falls in proportion to the moves, they must grow by this factor to take it to the goal.
         clean_margin = jnp.where(first, margin, state.clean_margin)
-        needed = ((clean_margin + self.confidence) / jnp.maximum(clean_margin - margin, 1e-3)) ** 2
-        growth = jnp.where(first, 1.0, jnp.clip(needed, self.least_growth, self.growth))
+        needed = (clean_margin + self.confidence) / jnp.maximum(clean_margin - margin, 1e-3)
+        growth = jnp.clip(needed**self.haste, self.least_growth, self.growth)
+        growth = jnp.where(first, jnp.clip((margin + self.confidence) / _SURE, 0.1, 1.0), growth)
         return state._replace(
-            kept=kept,
-            answer=answer,
-            momentum=jnp.where(keep, state.momentum, 0.0),
-            agreement=state.agreement + foretold,
+            answer=scores,
+            evidence=state.evidence + hedged - plain,
             ball=jnp.minimum(state.ball * growth, self.largest),
             clean_margin=clean_margin,
-            refusals=jnp.where(keep, 0, state.refusals + 1),
             answers=state.answers + 1,
         )
 
     def _gradient(self, key: Key, turn: Array, points: Cloud, label: Array, favoured: Scores, hedge: Array) -> Cloud:
-        """One surrogate's soft gradient in a random view; with chance `hedge`, behind outlier removal."""
+        """One surrogate's gradient in a random view; with chance `hedge`, behind outlier removal."""
         choice, key = jax.random.split(key)
         hedged = jax.random.bernoulli(choice, hedge)
         seen, back = jax.vjp(lambda cloud: lax.cond(hedged, defenses.sor, lambda same: same, cloud), points)
 
         def lead(i: int, cloud: Cloud) -> Array:
             view = steering.disturbed(key, cloud, 1 if i else self.thinning)
-            return steering.lead(steering.softened(self.surrogates[i])(view, key), label, favoured)
+            return steering.lead(self._networks[i](view, key), label, favoured)
 
         return back(lax.switch(turn, [jax.grad(partial(lead, i)) for i in range(len(self.surrogates))], seen))[0]
 
-    def _sight(self, points: Cloud) -> Sighting:
+    def _shaped(self, gradient: Cloud, clean: Surface) -> Cloud:
+        """Moves that neighbours share, and that leave the surface, are the ones that other networks notice too."""
+        gradient += self.smoothing * rows(gradient, clean.neighbours).mean(1)
+        return unit(gradient + self.lift * (gradient - tangential(gradient, clean.normals)), None)
+
+    def _moved(self, points: Cloud, momentum: Cloud, clean: Cloud, ball: Array, rate: Array) -> Cloud:
+        moves = points - clean
+        held = (jnp.abs(moves) > 0.9 * self.epsilon) & (moves * momentum < 0)
+        direction = jnp.where(held, 0, momentum * (safe_norm(momentum, keepdims=True) + 1e-12) ** self.focus)
+        moves -= rate * steering.radius(ball, clean) * unit(direction, None)
+        # No move longer than this can break the Hausdorff limit.
+        moves *= jnp.minimum(jnp.sqrt(self.max_hausdorff / 2) / (safe_norm(moves, keepdims=True) + 1e-9), 1)
+        return steering.into_ball(clean + moves, clean, ball, self.epsilon)
+
+    def _forecast(self, points: Cloud) -> Array:
         views = jnp.stack([points, defenses.sor(points)])
-        return Sighting(points, lax.map(lambda view: jnp.stack([each(view) for each in self.surrogates]), views))
+        return lax.map(lambda view: jnp.stack([each(view) for each in self._networks]).mean(0), views)
+
+    @property
+    def _networks(self) -> tuple[Function, ...]:
+        return tuple(map(steering.softened, self.surrogates)) if self.soft else self.surrogates
 
 
 def _direction(change: Array) -> Array:

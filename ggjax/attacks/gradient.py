@@ -10,11 +10,11 @@ from jaxtyping import Array
 from ggjax import geometry, losses
 from ggjax.attacks.interface import Candidate
 from ggjax.attacks.presets import Presets, configure
-from ggjax.attacks.transfer import Label, Transfer, final, loss_gradient
+from ggjax.attacks.transfer import Label, Transfer, final
 from ggjax.types import Cloud, Function, Key, Scalar, pytree, static
 
-SIGN_PRESETS: Presets = {"default": {}, "published": {"bound": 1.0}}
-SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007}}
+SIGN_PRESETS: Presets = {"default": {}, "published": {"bound": 1.0, "travel": 2.0, "cross_entropy": True}}
+SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007, "steps": 50}}
 
 
 @pytree
@@ -43,17 +43,22 @@ class Stepping(Transfer):
 
 @pytree
 class SignSteps(Stepping):
-    travel: Scalar = 2.0
+    travel: Scalar = 30.0
     """The length of all steps together, in units of ε."""
     random_start: Scalar = 0.0
     """The half-width of the uniform start, in units of ε."""
+    cross_entropy: Array | bool = False
+    """Raise the cross-entropy rather than lower the margin. It stalls on networks trained with smoothed labels."""
 
     def start(self, key: Key, points: Cloud) -> Cloud:
         return points + self.random_start * self._reach * jax.random.uniform(key, points.shape, points.dtype, -1, 1)
 
     def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
-        gradient = loss_gradient(self.surrogate, key, cloud, label)
-        return self.travel * self._reach / self.steps * jnp.sign(gradient)
+        def loss(moved: Cloud) -> Array:
+            scores = self.surrogate(moved, key)
+            return jnp.where(self.cross_entropy, -losses.cross_entropy(scores, label), losses.margin(scores, label))
+
+        return -self.travel * self._reach / self.steps * jnp.sign(jax.grad(loss)(cloud))
 
     @property
     def _reach(self) -> Array:
@@ -63,8 +68,7 @@ class SignSteps(Stepping):
 
 @pytree
 class TangentSteps(Stepping):
-    steps: int = static(50)
-    step_size: Scalar = 0.07
+    step_size: Scalar = 0.02
     """The root mean square move of a coordinate in one step."""
     kappa: Scalar = 0.0
     """The cloud comes to rest once the surrogate's margin is below `-kappa`."""
@@ -79,7 +83,7 @@ class TangentSteps(Stepping):
 
 
 def ifgsm(surrogate: Function, *, preset: str = "default", **settings: Any) -> SignSteps:
-    """Iterated sign steps up the cross-entropy, from the clean cloud (Kurakin et al., 2017)."""
+    """Iterated sign steps down the margin, from the clean cloud (Kurakin et al., 2017)."""
     return configure(SignSteps, SIGN_PRESETS, preset, settings, surrogate=surrogate)
 
 

@@ -21,10 +21,10 @@ T = TypeVar("T")
 
 _SHARPNESS = 3.0
 _OWN_SHARPNESS = 1.5
-_STRETCH = 0.2
-_SKEW = 0.08
-_SHIFT = 0.15
-_JITTER = 0.003
+_STRETCH = 0.12
+_SKEW = 0.04
+_SHIFT = 0.06
+_JITTER = 0.012
 _FEWEST_POINTS = 128
 
 
@@ -56,12 +56,9 @@ def check_classes(target: Scores, surrogate: Scores) -> None:
         raise InputError(f"the target scores {len(target)} classes, but the surrogate {len(surrogate)}")
 
 
-def favour(key: Key, answer: Scores, exploration: Scalar) -> Scores:
-    """How much to aim at each class, as logits: most at those that the target scores highest.
-
-    `exploration` scales Gumbel noise on the answer, so that an attack that is stuck tries other classes.
-    """
-    return _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
+def favour(answer: Scores) -> Scores:
+    """How much to aim at each class, as logits: most at those that the target scores highest."""
+    return _SHARPNESS * answer
 
 
 def lead(scores: Scores, label: Array, favoured: Scores) -> Array:

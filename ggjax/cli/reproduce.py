@@ -20,7 +20,7 @@ _SAMPLES = {
     "dupnet": (100, "cells behind DUP-Net"),
     "add": (50, "the Add attack"),
     "query": (50, "the query baselines"),
-    "ablation": (100, "ablations and Table 6"),
+    "ablation": (100, "ablations, Table 6 and the presets of gg_plus"),
     "matrix": (100, "the transfer matrix"),
 }
 _NOT_METHOD = {"out", "docs", "render", "list"}

@@ -77,6 +77,7 @@ def sweep(
     stop_near_chance: bool = False,
     sensitivity: Function | None = None,
     page: Callable[[Run], object] | None = None,
+    screen: Screen | None = None,
 ) -> list[Run]:
     """Several runs against one target. Jobs that differ only in numeric settings and seeds share one compiled batch.
 
@@ -91,9 +92,10 @@ def sweep(
         stop_near_chance: Whether to refuse a target that is hardly better than guessing.
         sensitivity: A surrogate whose sensitivity maps are stored for a few clouds, for the report.
         page: Is called with each new run just before its summary is written, to add the report.
+        screen: Holds this defended target's answers about the clean clouds, so that several calls ask only once.
     """
     _check(jobs, target, dataset, max_queries)
-    clock, screen = Clock(), Screen(dataset)
+    clock, screen = Clock(), screen or Screen(dataset)
     lanes = (execution or Execution()).lanes(len(jobs) * len(dataset), dataset.points.shape[1], clock)
     asked = victims(lanes, target, defense)
 

@@ -16,7 +16,7 @@ from ggjax.models.pointcnn import PointCNN
 from ggjax.models.pointnet import PointNet
 from ggjax.models.pointnet2 import PointNet2
 from ggjax.models.punet import PUNet
-from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet, MomentNet, PatchNet, ReachNet
+from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet, MomentNet, PatchNet, ReachNet, TallyNet
 
 __all__ = [
     "BATCH",
@@ -36,6 +36,7 @@ __all__ = [
     "PointNet",
     "PointNet2",
     "ReachNet",
+    "TallyNet",
     "Scale",
     "SetAbstraction",
     "SimpleAutoencoder",

@@ -75,9 +75,7 @@ class PatchNet(Classifier):
 
     @nn.compact
     def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
-        first = 0 if key is None else jax.random.randint(key, (), 0, 4)
-        centres = geometry.rows(points, (4 * jnp.arange(-(-len(points) // 4)) + first) % len(points))
-        offsets = geometry.rows(points, geometry.knn(points, 24 // self.coarse, centres)) - centres[:, None]
+        centres, offsets = _patches(points, 24 // self.coarse, key)
         edges = leaky(dense(offsets, 32, "lift"))
         x = leaky(dense(jnp.concatenate([centres, maximum(edges), edges.mean(1)], 1), 64, "mix"))
         x = jnp.concatenate([x, EdgeConv(96, name="conv")(x, geometry.knn(centres, 12 // self.coarse))], 1)
@@ -94,6 +92,27 @@ class ReachNet(Classifier):
         x = leaky(dense(jnp.concatenate([points, 10 * (neighbour_max(along, neighbours) - along)], 1), 48, "lift"))
         x = leaky(dense(jnp.concatenate([x, geometry.rows(x, neighbours).mean(1)], 1), 96, "mix"))
         return Head(self.classes, (256,), (0.4,), leaky, name="head")(max_and_mean(leaky(dense(x, 256, "fuse"))))
+
+
+class TallyNet(Classifier):
+    """No maximum anywhere: each patch votes by its own shape and its neighbours', and the votes are averaged."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
+        centres, offsets = _patches(points, 24 // self.coarse, key)
+        x = relu(dense(jnp.concatenate([centres, relu(dense(offsets, 48, "lift")).mean(1)], 1), 64, "mix"))
+        neighbours = geometry.knn(centres, 12 // self.coarse)
+        x = jnp.concatenate([x, LocalAggregation(name="near")(centres, x, neighbours)], 1)
+        x = relu(dense(x, 128, "blend"))
+        x = relu(dense(jnp.concatenate([x, geometry.rows(x, neighbours).mean(1)], 1), 256, "fuse"))
+        return nn.log_softmax(dense(self.dropout(x.mean(0), 0.2), self.classes, "out", normed=False))
+
+
+def _patches(points: Cloud, k: int, key: Key | None) -> tuple[Cloud, Array]:
+    """Every fourth point, and the offsets to its `k` nearest."""
+    first = 0 if key is None else jax.random.randint(key, (), 0, 4)
+    centres = geometry.rows(points, (4 * jnp.arange(-(-len(points) // 4)) + first) % len(points))
+    return centres, geometry.rows(points, geometry.knn(points, k, centres)) - centres[:, None]
 
 
 def _squares(x: Array) -> Array:

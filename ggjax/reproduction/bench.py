@@ -14,6 +14,7 @@ from ggjax.attacks import Attack, registry
 from ggjax.errors import InputError
 from ggjax.evaluation.folders import write_json
 from ggjax.evaluation.identity import describe, digest
+from ggjax.evaluation.screening import Screen
 from ggjax.reproduction import plan
 from ggjax.reproduction.plan import Cell, Row
 from ggjax.types import Function
@@ -37,6 +38,7 @@ class Bench:
 
     def __post_init__(self) -> None:
         self.network, self.clouds = functools.cache(self.network), functools.cache(self.clouds)
+        self._screens: dict[tuple[Cell, int], Screen] = {}
 
     def claim(self, split: str, command: str) -> None:
         """Refuses a folder with results on other clouds, weights or budgets, and notes the command for the page."""
@@ -83,16 +85,18 @@ class Bench:
         budget = registry.ATTACKS[row.attack].max_queries(row.preset)
         surrogates, autoencoder = _networks(row)
         names = {"attack": row.attack, "preset": row.preset, "surrogate": list(surrogates), "autoencoder": autoencoder}
+        clouds = self.sample(row.sample, "dupnet" if cell.defense == "dupnet" else "main")
         return evaluation.attack_dataset(
             self.attack(row) if row.asks else self.craft(row),
             self.network(cell.target),
-            self.sample(row.sample, "dupnet" if cell.defense == "dupnet" else "main"),
+            clouds,
             plan.run_folder(self.out, cell, row),
             defense=self.defense(cell.defense),
             seed=self.seed,
             max_queries=min(budget, self.max_queries or budget),
             settings={**names, **cell._asdict()},
             execution=self.execution,
+            screen=self._screens.setdefault((cell, len(clouds)), Screen(clouds)),
         )
 
 

@@ -111,9 +111,9 @@ GG_NOISY = tuple(
 )
 
 GG_PLUS = Row("gg_plus", "gg_plus", "gg_plus", asks=True)
-GG_PLUS_SUBTLE = GG_PLUS.but("gg_plus_subtle", "gg_plus, subtle", preset="subtle")
-GG_PLUS_ROBUST = GG_PLUS.but("gg_plus_robust", "gg_plus, robust", preset="robust")
-GG_PLUS_CAPPED = GG_PLUS.but("gg_plus_capped", "gg_plus, Hausdorff capped")
+GG_PLUS_SUBTLE = GG_PLUS.but("gg_plus_subtle", "gg_plus, subtle", preset="subtle", sample="ablation")
+GG_PLUS_ROBUST = GG_PLUS.but("gg_plus_robust", "gg_plus, robust", preset="robust", sample="ablation")
+GG_PLUS_CAPPED = GG_PLUS.but("gg_plus_capped", "gg_plus, Hausdorff capped", sample="ablation")
 GG_PLUS_FORMS = (GG_PLUS, GG_PLUS_CAPPED, GG_PLUS_ROBUST, GG_PLUS_SUBTLE)
 
 GALLERY = (PGD, SIADV, AOF, L3A, GG, GG_PLUS)

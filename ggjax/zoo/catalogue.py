@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ggjax import models
 
 CLASSIFIERS = ("pointnet", "pointnet2", "dgcnn", "curvenet", "pointcnn", "pct")
-SURROGATES = ("edgenet", "ballnet", "meannet", "momentnet", "patchnet", "reachnet")
+SURROGATES = ("edgenet", "ballnet", "meannet", "momentnet", "patchnet", "reachnet", "tallynet")
 """Small classifiers that only attacks use."""
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {
@@ -25,6 +25,7 @@ ARCHITECTURES: dict[str, type[nn.Module]] = {
     "momentnet": models.MomentNet,
     "patchnet": models.PatchNet,
     "reachnet": models.ReachNet,
+    "tallynet": models.TallyNet,
     "autoencoder": models.JointAutoencoder,
     "autoencoder_plain": models.JointAutoencoder,
     "advpc_autoencoder": models.SimpleAutoencoder,
