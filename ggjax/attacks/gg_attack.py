@@ -64,7 +64,7 @@ class GG(Attack):
     merge: bool = static(True)
     queries: bool = static(True)
     steered: bool = static(True)
-    steps: int = 150
+    steps: int = 100
     steps_per_query: int = 5
     rate: Scalar = 0.02
     # Equation 15, when not steered
@@ -76,12 +76,12 @@ class GG(Attack):
     # When steered
     start: Scalar = 3e-4
     growth: Scalar = 1.16
-    largest: Scalar = 0.005
-    stride: Scalar = 1.1
+    largest: Scalar = 0.003
+    stride: Scalar = 0.8
     damping: Scalar = 10.0
     share: Scalar = 0.3
     thinning: int = static(2)
-    greedy: Scalar = 0.0
+    exploration: Scalar = 1.0
     # The local stage
     rounds: int = 10
     local_step: Scalar = 0.16
@@ -118,8 +118,7 @@ class GG(Attack):
 
     def observe(self, state: GGState, scores: Scores) -> GGState:
         steering.check_classes(scores, state.answer)
-        lower = losses.margin(scores, state.label) < losses.margin(state.answer, state.label)
-        keep = ~state.answered | lower | ((state.probes < 0) & (self.greedy == 0))
+        keep = ~state.answered | (losses.margin(scores, state.label) < losses.margin(state.answer, state.label))
         kept, answer = tree_where(keep, (state.trial, scores), (state.kept, state.answer))
         return state._replace(
             kept=kept,
@@ -130,13 +129,16 @@ class GG(Attack):
         )
 
     def _propose_global(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
-        favoured = steering.favour(state.answer)
+        aiming, stepping = jax.random.split(key)
+        # The noise lets an attack that is stuck try other classes.
+        noise = self.exploration * state.refusals * jax.random.gumbel(aiming, state.answer.shape)
+        favoured = steering.favour(state.answer) + noise
         left = (self.steps - state.steps) * self.global_stage
 
         def step(carry: tuple[Array, Array, Iterate]) -> tuple[Array, Array, Iterate]:
             index, _, iterate = carry
             ball = self._ball((state.steps + index) // self.steps_per_query)
-            return index + 1, *self._step(state, iterate, jax.random.fold_in(key, index), favoured, ball)
+            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), favoured, ball)
 
         def going(carry: tuple[Array, Array, Iterate]) -> Array:
             index, fooled, _ = carry

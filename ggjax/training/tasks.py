@@ -74,23 +74,21 @@ class Reconstruct(Task):
         keys = jax.random.split(key, 3)
         clean = augmentation.stretch(keys[0], example.points, 0.25)
         output = network(augmentation.jitter(keys[1], clean, 0.01))
-        # As in the attack, the surrogate sees a random view and has soft gradients.
-        scores = steering.softened(self.surrogate)(steering.disturbed(keys[2], output, 2))
-        return self._objective(scores, output, clean, example.label)
+        # As in the attack, the surrogate sees a thinned view, so that its gradient reaches every point.
+        return self._objective(steering.disturbed(keys[2], output, 4), output, clean, example.label)
 
     def measure(self, model: Function, example: Example) -> dict[str, Array]:
         output = model(example.points)
-        scores = self.surrogate(output)
         return {
-            "loss": self._objective(scores, output, example.points, example.label),
+            "loss": self._objective(output, output, example.points, example.label),
             "chamfer": losses.chamfer(output, example.points),
-            "success": losses.margin(scores, example.label) < 0,
+            "success": losses.margin(self.surrogate(output), example.label) < 0,
         }
 
-    def _objective(self, scores: Array, output: Cloud, clean: Cloud, label: Array) -> Array:
+    def _objective(self, shown: Cloud, output: Cloud, clean: Cloud, label: Array) -> Array:
         if not self.fools:
             return 1000 * losses.chamfer(output, clean)
-        return losses.objective(scores, label, output, clean, weight=150.0, beta=0.0, kappa=2.0)
+        return losses.objective(self.surrogate(shown), label, output, clean, weight=150.0, beta=0.0, kappa=2.0)
 
 
 @pytree
