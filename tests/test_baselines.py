@@ -61,6 +61,16 @@ def test_sign_steps_reach_the_best_corner_of_a_linear_model(factory):
     np.testing.assert_allclose(craft(factory(linear(8.0))).points, SPHERE - 0.07 * np.sign(SLOPE), atol=1e-5)
 
 
+def test_sign_steps_lower_the_margin_unless_told_to_raise_the_cross_entropy():
+    def three_ways(points, key=None):
+        """The strongest rival grows with x. The other two together fall faster."""
+        x = points[0, 0] - SPHERE[0, 0]
+        return jnp.array([5.0, 0.5 + x, -2 * x, -2 * x])
+
+    default, published = (craft(attacks.ifgsm(Partial(three_ways), preset=name)) for name in ("default", "published"))
+    assert default.points[0, 0] > SPHERE[0, 0] > published.points[0, 0]
+
+
 def test_only_pgd_starts_at_random():
     assert losses.linf(craft(attacks.ifgsm(linear(8.0), travel=0)).points, SPHERE) == 0
     assert np.std(craft(attacks.pgd(linear(8.0), travel=0)).points - SPHERE) == pytest.approx(0.07 / 3**0.5, rel=0.1)

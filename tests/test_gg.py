@@ -70,18 +70,33 @@ def test_the_projection_converges_to_the_ball():
     np.testing.assert_allclose(losses.chamfer(points, POINTS), 1e-3, rtol=1e-2)
 
 
-def test_the_aim_is_the_strongest_wrong_class():
-    np.testing.assert_allclose(steering.aim(KEY, jnp.array([0.0, -9, -2, -9]), 0, 0.0), [1, 0, -1, 0], atol=1e-6)
+def test_the_aim_is_the_wrong_class_that_the_target_favours():
+    favoured = steering.favour(jnp.array([0.0, -9, -2, -9]))
+    np.testing.assert_allclose(jax.grad(steering.lead)(jnp.zeros(4), 0, favoured), [1, 0, -1, 0], atol=1e-6)
 
 
-def test_gg_plus_learns_which_surrogate_and_defense_match_the_target():
-    attack = attacks.gg_plus([toys.network(1), SURROGATE], start=2e-3)
-    target = defenses.defended(SURROGATE, defenses.sor)
-    step = jax.jit(lambda state, cloud: attack.propose(attack.observe(state, target(cloud))))
+@jax.jit
+def after_four_queries(attack, target):
     state, cloud = attack.init(KEY, POINTS, LABEL), POINTS
-    for _ in range(4):
-        state, (cloud, _, _) = step(state, cloud)
-    assert state.agreement[1, 1] == state.agreement.max() == pytest.approx(3, abs=1e-2)
+
+    def step(_, carry):
+        state, candidate = attack.propose(attack.observe(carry[0], target(carry[1])))
+        return state, candidate.points
+
+    return jax.lax.fori_loop(0, 4, step, (state, cloud))[0]
+
+
+@pytest.mark.parametrize(("defense", "sign"), [(None, -1), (defenses.sor, 1)], ids=["none", "sor"])
+def test_gg_plus_tells_from_the_answers_whether_outliers_are_removed(defense, sign):
+    attack = attacks.gg_plus([SURROGATE], start=2e-2, largest=2e-2)
+    assert sign * after_four_queries(attack, defenses.defended(SURROGATE, defense)).evidence > 0.01
+
+
+def test_gg_plus_keeps_to_its_ladder_and_to_a_hausdorff_limit():
+    state = after_four_queries(attacks.gg_plus([SURROGATE], start=1e-4, growth=2.0), NEVER_FOOLED)
+    assert state.ball == pytest.approx(8e-4) and 4e-4 < losses.chamfer(state.points, POINTS) < 8.1e-4
+    state = after_four_queries(attacks.gg_plus([SURROGATE], start=4e-3, max_hausdorff=1e-3), NEVER_FOOLED)
+    assert 5e-4 < losses.hausdorff(state.points, POINTS) <= 1.001e-3
 
 
 def test_a_surrogate_of_other_classes_is_refused():

@@ -23,6 +23,7 @@ from ggjax.types import Function, pytree
 HISTORY = [{"epoch": epoch, "chamfer": 0.01 / epoch, "success": 0.1 * epoch} for epoch in (1, 2, 3)]
 POOL = toys.labelled_by(toys.network(), 8)
 SAMPLES = {"main": 6, "dupnet": 4, "add": 3, "query": 2, "ablation": 5, "matrix": 3, "accuracy": None}
+SEVERAL = ("dgcnn",) * len(registry.ATTACKS["gg_plus"].surrogates)
 # SRS drops more points than a toy cloud has.
 TOO_FEW_POINTS = ["accuracy/*-srs"]
 
@@ -60,7 +61,7 @@ def out(tmp_path_factory):
     bench = bench_in(tmp_path_factory.mktemp("reproduce"))
     bench.claim("test", "ggjax reproduce --limit=6")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(gg_plus_attack, "ABLATIONS", {"Half of ε": {"epsilon": 0.035, "surrogates": ("dgcnn",) * 4}})
+        patch.setattr(gg_plus_attack, "ABLATIONS", {"Half of ε": {"epsilon": 0.035, "surrogates": SEVERAL}})
         chosen = select(jobs.all_jobs(bench), [], TOO_FEW_POINTS)
         assert Scheduler(bench.out, log=print).run(chosen) == {}
         for path in bench.out.glob("runs/*/*/clouds.npz"):
@@ -155,6 +156,25 @@ def test_an_empty_folder_renders_as_not_measured_and_the_pages_own_text_is_kept(
     with pytest.raises(InputError, match="was not written by"):
         page.render(empty, docs)
     assert (docs / "results.md").read_text() == "Someone's notes"
+
+
+def test_the_archive_renders_the_same_page_and_continues(out, tmp_path):
+    docs, unpacked = tmp_path / "docs", tmp_path / "unpacked"
+    page.render(out, docs)
+    shutil.unpack_archive(docs / "results.zip", unpacked)
+    assert not [*unpacked.rglob("*.npz")]
+    assert "chair" not in (unpacked / "runs/dgcnn-none/gg/samples.csv").read_text()
+
+    shutil.rmtree(unpacked / "runs/dgcnn-none/pgd")
+    (unpacked / "done/dgcnn-none/pgd.json").unlink()
+    bench, log = bench_in(unpacked), []
+    bench.claim("test", "ggjax reproduce --limit=6")
+    assert Scheduler(unpacked, log=log.append).run(select(jobs.all_jobs(bench), ["cell/dgcnn-none"])) == {}
+    assert [line.split()[0] for line in log] == ["dgcnn-none/pgd"]
+
+    shutil.copytree(docs / "images", unpacked / "images")
+    page.render(unpacked)
+    assert (unpacked / "results.md").read_text() == (docs / "results.md").read_text()
 
 
 def test_a_folder_with_other_clouds_or_weights_is_refused(out):

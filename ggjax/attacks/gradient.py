@@ -14,7 +14,7 @@ from ggjax.attacks.transfer import Label, Transfer, final
 from ggjax.types import Cloud, Function, Key, Scalar, pytree, static
 
 SIGN_PRESETS: Presets = {"default": {}, "published": {"bound": 1.0, "travel": 2.0, "cross_entropy": True}}
-SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007, "steps": 50}}
+SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007, "steps": 50, "kappa": 0.0}}
 
 
 @pytree
@@ -70,7 +70,7 @@ class SignSteps(Stepping):
 class TangentSteps(Stepping):
     step_size: Scalar = 0.02
     """The root mean square move of a coordinate in one step."""
-    kappa: Scalar = 0.0
+    kappa: Scalar = 2.0
     """The cloud comes to rest once the surrogate's margin is below `-kappa`."""
 
     def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:

@@ -73,7 +73,9 @@ def _training(name: str) -> Case:
 def _attack(name: str) -> Any:
     entry = registry.ATTACKS[name]
     autoencoder = zoo.load(entry.autoencoder) if entry.autoencoder else None
-    return registry.build(name, surrogates=[zoo.load(each) for each in entry.surrogates], autoencoder=autoencoder)
+    surrogates = [zoo.load(each) for each in entry.surrogates]
+    preset = "published" if name == "siadv" else None  # the peer's steps
+    return registry.build(name, surrogates=surrogates, autoencoder=autoencoder, preset=preset)
 
 
 def _first_candidate(points: Cloud, attack: Any) -> Array:

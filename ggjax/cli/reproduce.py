@@ -35,7 +35,9 @@ def define(flags: absl.FlagValues) -> None:
     absl.DEFINE_integer("max_queries", None, "Lowers all query budgets to this, for a trial.", lower_bound=2, **on)
     options.define_execution(flags)
     absl.DEFINE_string("out", "runs/reproduce", "The folder for all results.", **on)
-    absl.DEFINE_string("docs", None, "Also put results.md and its images here, keeping the page's own text.", **on)
+    absl.DEFINE_string(
+        "docs", None, "Also put results.md, its images and data here, keeping the page's own text.", **on
+    )
     absl.DEFINE_list("only", [], "Shell patterns for the jobs or groups to run, in this order.", **on)
     absl.DEFINE_list("skip", [], "Shell patterns for jobs or groups to leave out.", **on)
     absl.DEFINE_boolean("list", False, "Name the chosen jobs by group, and run nothing.", **on)

@@ -8,7 +8,7 @@ from pathlib import Path
 import filelock
 
 from ggjax.errors import InputError
-from ggjax.reproduction import contents
+from ggjax.reproduction import archive, contents
 from ggjax.reproduction.figures import FIGURES
 from ggjax.reproduction.results import Results
 
@@ -16,7 +16,10 @@ _BLOCK = re.compile(r"(<!-- (\w+) -->\n).*?(<!-- /\2 -->)", re.DOTALL)
 
 
 def render(out: Path, docs: Path | None = None) -> None:
-    """Fills `out` with results.md, tables/ and images/, and `docs`, if given, with the page and its images."""
+    """Fills `out` with results.md, tables/ and images/, and `docs`, if given, with the page, images and results.zip.
+
+    A figure whose image is in `out` stays, even if the clouds that it shows are not.
+    """
     results = Results(out)
     with filelock.FileLock(out / "locks" / "render.lock"):
         _render(results, out, docs)
@@ -35,16 +38,19 @@ def _render(results: Results, out: Path, docs: Path | None) -> None:
     images = []
     for name, (draw, description) in FIGURES.items():
         blocks[name] = f"*{description}: {contents.MISSING}.*"
+        image = f"images/{name}.png"
         if figure := draw(results):
-            images.append(f"images/{name}.png")
-            figure.savefig(out / images[-1], dpi=110)
-            blocks[name] = f"![{description}]({images[-1]})"
+            figure.savefig(out / image, dpi=110)
+        if (out / image).exists():
+            images.append(image)
+            blocks[name] = f"![{description}]({image})"
     _write_page(out / "results.md", blocks)
     if docs and docs.resolve() != out.resolve():
         (docs / "images").mkdir(parents=True, exist_ok=True)
         _write_page(docs / "results.md", blocks)
         for image in images:
             shutil.copyfile(out / image, docs / image)
+        archive.pack(out, docs / "results.zip")
 
 
 def _write_page(path: Path, blocks: dict[str, str]) -> None:
