@@ -19,7 +19,7 @@ _QUICK = {"steps": 12, "fade": 0.1, "start": 4.5e-4, "growth": 1.4, "haste": 0.5
 PRESETS: Presets = {
     "default": {},
     "subtle": {"rounds": 99, "fade": 0.03, "start": 2e-4, "growth": 1.07, "haste": 0.1, "largest": 0.0015},
-    "robust": {**_QUICK, "confidence": 1.5, "start": 0.001, "largest": 0.02},
+    "robust": {**_QUICK, "confidence": 2.0, "start": 0.001, "largest": 0.02},
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
     "PointNet alone": {"surrogates": ("pointnet",)},

@@ -36,8 +36,8 @@ __all__ = [
     "PointNet",
     "PointNet2",
     "ReachNet",
-    "TallyNet",
     "Scale",
     "SetAbstraction",
     "SimpleAutoencoder",
+    "TallyNet",
 ]
