@@ -70,7 +70,11 @@ def test_the_projection_converges_to_the_ball():
     np.testing.assert_allclose(losses.chamfer(points, POINTS), 1e-3, rtol=1e-2)
 
 
-def test_the_aim_is_the_wrong_class_that_the_target_favours():
+def test_the_aim_is_the_strongest_wrong_class():
+    np.testing.assert_allclose(steering.aim(KEY, jnp.array([0.0, -9, -2, -9]), 0, 0.0), [1, 0, -1, 0], atol=1e-6)
+
+
+def test_the_lead_is_over_the_wrong_class_that_the_target_favours():
     favoured = steering.favour(jnp.array([0.0, -9, -2, -9]))
     np.testing.assert_allclose(jax.grad(steering.lead)(jnp.zeros(4), 0, favoured), [1, 0, -1, 0], atol=1e-6)
 

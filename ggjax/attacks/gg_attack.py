@@ -64,7 +64,7 @@ class GG(Attack):
     merge: bool = static(True)
     queries: bool = static(True)
     steered: bool = static(True)
-    steps: int = 100
+    steps: int = 150
     steps_per_query: int = 5
     rate: Scalar = 0.02
     # Equation 15, when not steered
@@ -76,11 +76,12 @@ class GG(Attack):
     # When steered
     start: Scalar = 3e-4
     growth: Scalar = 1.16
-    largest: Scalar = 0.003
-    stride: Scalar = 0.8
+    largest: Scalar = 0.005
+    stride: Scalar = 1.1
     damping: Scalar = 10.0
     share: Scalar = 0.3
-    thinning: int = static(2)
+    views: int = static(3)
+    thinning: int = static(4)
     exploration: Scalar = 1.0
     # The local stage
     rounds: int = 10
@@ -130,15 +131,13 @@ class GG(Attack):
 
     def _propose_global(self, state: GGState, key: Key) -> tuple[GGState, Candidate]:
         aiming, stepping = jax.random.split(key)
-        # The noise lets an attack that is stuck try other classes.
-        noise = self.exploration * state.refusals * jax.random.gumbel(aiming, state.answer.shape)
-        favoured = steering.favour(state.answer) + noise
+        aim = steering.aim(aiming, state.answer, state.label, self.exploration * state.refusals)
         left = (self.steps - state.steps) * self.global_stage
 
         def step(carry: tuple[Array, Array, Iterate]) -> tuple[Array, Array, Iterate]:
             index, _, iterate = carry
             ball = self._ball((state.steps + index) // self.steps_per_query)
-            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), favoured, ball)
+            return index + 1, *self._step(state, iterate, jax.random.fold_in(stepping, index), aim, ball)
 
         def going(carry: tuple[Array, Array, Iterate]) -> Array:
             index, fooled, _ = carry
@@ -154,10 +153,10 @@ class GG(Attack):
         largest = self.largest if self.queries else jnp.minimum(self.largest, 0.0014)
         return jnp.minimum(self.start * self.growth**stage, jnp.minimum(largest, self.max_chamfer))
 
-    def _step(self, state: GGState, iterate: Iterate, key: Key, favoured: Scores, ball: Array) -> tuple[Array, Iterate]:
+    def _step(self, state: GGState, iterate: Iterate, key: Key, aim: Scores, ball: Array) -> tuple[Array, Iterate]:
         """One Adam step on Δ, and whether the surrogate was fooled before it."""
         clean, label = state.clean, state.label
-        noise, view = jax.random.split(key)
+        noise, *views = jax.random.split(key, 1 + self.views)
 
         def loss(delta: Cloud) -> tuple[Array, tuple[Cloud, Cloud, Array]]:
             moved = clean + delta + self._noise(noise, clean)
@@ -168,8 +167,8 @@ class GG(Attack):
             cloud = moved + change
             cloud += lax.stop_gradient(budget.clip(cloud, clean, self.epsilon) - cloud)
             if self.steered:
-                scores = steering.softened(self.surrogate)(steering.disturbed(view, cloud, self.thinning), view)
-                return steering.lead(scores, label, favoured), (cloud, change, jnp.array(False))
+                scores = jax.vmap(lambda view: self.surrogate(steering.disturbed(view, cloud, self.thinning), view))
+                return jnp.sum(scores(jnp.stack(views)) * aim), (cloud, change, jnp.array(False))
             answer = self.surrogate(cloud)
             weights = {name: getattr(self, name) for name in ("weight", "alpha", "beta", "omega", "kappa")}
             fooled = losses.margin(answer, label) < 0

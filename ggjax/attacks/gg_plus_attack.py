@@ -153,7 +153,7 @@ class GGPlus(Attack):
         seen, back = jax.vjp(lambda cloud: lax.cond(hedged, defenses.sor, lambda same: same, cloud), points)
 
         def lead(i: int, cloud: Cloud) -> Array:
-            view = steering.disturbed(key, cloud, 1 if i else self.thinning)
+            view = steering.disturbed(key, cloud, 1 if i else self.thinning, steering.NARROW)
             return steering.lead(self._networks[i](view, key), label, favoured)
 
         return back(lax.switch(turn, [jax.grad(partial(lead, i)) for i in range(len(self.surrogates))], seen))[0]

@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import ParamSpec, TypeVar
+from typing import NamedTuple, ParamSpec, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -21,11 +21,22 @@ T = TypeVar("T")
 
 _SHARPNESS = 3.0
 _OWN_SHARPNESS = 1.5
-_STRETCH = 0.12
-_SKEW = 0.04
-_SHIFT = 0.06
-_JITTER = 0.012
 _FEWEST_POINTS = 128
+
+
+class Spread(NamedTuple):
+    """How far random views stray from the cloud."""
+
+    stretch: float
+    skew: float
+    shift: float
+    jitter: float
+
+
+WIDE = Spread(0.2, 0.08, 0.15, 0.003)
+"""Suits PointNet alone."""
+NARROW = Spread(0.12, 0.04, 0.06, 0.012)
+"""Suits an ensemble, whose members already differ."""
 
 
 def quick_products(function: Callable[P, T]) -> Callable[P, T]:
@@ -56,6 +67,16 @@ def check_classes(target: Scores, surrogate: Scores) -> None:
         raise InputError(f"the target scores {len(target)} classes, but the surrogate {len(surrogate)}")
 
 
+def aim(key: Key, answer: Scores, label: Array, exploration: Scalar) -> Scores:
+    """Weights w such that w·scores is the label's lead over the wrong classes that the target favours.
+
+    `exploration` scales Gumbel noise on the answer, so that an attack that is stuck tries other classes.
+    """
+    right = jnp.arange(len(answer)) == label
+    favour = _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
+    return right - jax.nn.softmax(jnp.where(right, -jnp.inf, favour))
+
+
 def favour(answer: Scores) -> Scores:
     """How much to aim at each class, as logits: most at those that the target scores highest."""
     return _SHARPNESS * answer
@@ -68,7 +89,7 @@ def lead(scores: Scores, label: Array, favoured: Scores) -> Array:
     return jnp.sum(scores * (right - rivals))
 
 
-def disturbed(key: Key, points: Cloud, thinning: int = 1) -> Cloud:
+def disturbed(key: Key, points: Cloud, thinning: int = 1, spread: Spread = WIDE) -> Cloud:
     """A random view of the cloud. What fools a surrogate in many views is more likely to fool another network.
 
     It keeps one point in `thinning`. A max-pooling network then rests on other points in each view, so that its
@@ -79,8 +100,8 @@ def disturbed(key: Key, points: Cloud, thinning: int = 1) -> Cloud:
         count = len(points) // run
         points = rows(points, run * jnp.arange(count) + jax.random.randint(pick, (count,), 0, run))
     stretch, shift = jax.random.uniform(axes, (2, 3), minval=-1.0)
-    matrix = jnp.diag(1 + _STRETCH * stretch) + _SKEW * jax.random.normal(skew, (3, 3))
-    return points @ matrix + _SHIFT * shift + _JITTER * jax.random.normal(noise, points.shape)
+    matrix = jnp.diag(1 + spread.stretch * stretch) + spread.skew * jax.random.normal(skew, (3, 3))
+    return points @ matrix + spread.shift * shift + spread.jitter * jax.random.normal(noise, points.shape)
 
 
 def radius(chamfer: Scalar, clean: Cloud) -> Array:
