@@ -72,9 +72,7 @@ def aim(key: Key, answer: Scores, label: Array, exploration: Scalar) -> Scores:
 
     `exploration` scales Gumbel noise on the answer, so that an attack that is stuck tries other classes.
     """
-    right = jnp.arange(len(answer)) == label
-    favour = _SHARPNESS * answer + exploration * jax.random.gumbel(key, answer.shape)
-    return right - jax.nn.softmax(jnp.where(right, -jnp.inf, favour))
+    return _against_rivals(label, favour(answer) + exploration * jax.random.gumbel(key, answer.shape))
 
 
 def favour(answer: Scores) -> Scores:
@@ -84,9 +82,13 @@ def favour(answer: Scores) -> Scores:
 
 def lead(scores: Scores, label: Array, favoured: Scores) -> Array:
     """The label's lead over the wrong classes that are favoured, and that the surrogate itself is near to."""
-    right = jnp.arange(len(scores)) == label
-    rivals = jax.nn.softmax(jnp.where(right, -jnp.inf, favoured + _OWN_SHARPNESS * lax.stop_gradient(scores)))
-    return jnp.sum(scores * (right - rivals))
+    return jnp.sum(scores * _against_rivals(label, favoured + _OWN_SHARPNESS * lax.stop_gradient(scores)))
+
+
+def _against_rivals(label: Array, logits: Scores) -> Scores:
+    """1 at the label, and −1 shared among the other classes by their logits."""
+    right = jnp.arange(len(logits)) == label
+    return right - jax.nn.softmax(jnp.where(right, -jnp.inf, logits))
 
 
 def disturbed(key: Key, points: Cloud, thinning: int = 1, spread: Spread = WIDE) -> Cloud:
