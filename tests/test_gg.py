@@ -97,10 +97,31 @@ def test_gg_plus_tells_from_the_answers_whether_outliers_are_removed(defense, si
 
 
 def test_gg_plus_keeps_to_its_ladder_and_to_a_hausdorff_limit():
-    state = after_four_queries(attacks.gg_plus([SURROGATE], start=1e-4, growth=2.0), NEVER_FOOLED)
+    state = after_four_queries(attacks.gg_plus([SURROGATE], start=1e-4, growth=2.0, haste=1.0), NEVER_FOOLED)
     assert state.ball == pytest.approx(8e-4) and 4e-4 < losses.chamfer(state.points, POINTS) < 8.1e-4
     state = after_four_queries(attacks.gg_plus([SURROGATE], start=4e-3, max_hausdorff=1e-3), NEVER_FOOLED)
     assert 5e-4 < losses.hausdorff(state.points, POINTS) <= 1.001e-3
+
+
+def test_every_surrogate_has_a_turn_however_few_the_steps():
+    attack = attacks.gg_plus([NEVER_FOOLED, NEVER_FOOLED, SURROGATE], steps=1)
+    state = attack.observe(attack.init(KEY, POINTS, LABEL), SURROGATE(POINTS))
+    assert not np.allclose(attack.propose(state)[1].points, POINTS)
+
+
+def test_under_vmap_a_step_runs_only_one_surrogate():
+    calls = []
+
+    def counted(points, key=None):
+        if key is not None:  # The forecasts have no key.
+            jax.debug.callback(lambda: calls.append(1))
+        return SURROGATE(points)
+
+    attack = attacks.gg_plus([Partial(counted)] * 2, steps=2)
+    states = jax.vmap(lambda points: attack.init(KEY, points, LABEL))(toys.clouds(2))
+    jax.block_until_ready(jax.vmap(attack.propose)(states))
+    jax.effects_barrier()
+    assert len(calls) == 2
 
 
 def test_a_surrogate_of_other_classes_is_refused():

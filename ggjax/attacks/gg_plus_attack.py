@@ -15,10 +15,10 @@ from ggjax.attacks.presets import Presets, configure
 from ggjax.geometry import knn, normals, rows, safe_norm, tangential, unit
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
-_QUICK = {"steps": 12, "fade": 0.1, "start": 4.5e-4, "growth": 1.4, "haste": 0.5}
+_QUICK = {"rounds": 50, "steps": 16, "fade": 0.1, "start": 4.5e-4, "growth": 1.4, "haste": 0.5}
 PRESETS: Presets = {
     "default": {},
-    "subtle": {"rounds": 99, "fade": 0.03, "start": 2e-4, "growth": 1.07, "haste": 0.1, "largest": 0.0015},
+    "subtle": {"rounds": 99, "fade": 0.03, "start": 1.5e-4, "growth": 1.05, "haste": 0.06, "largest": 0.0015},
     "robust": {**_QUICK, "confidence": 2.0, "start": 0.001, "largest": 0.02},
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -27,7 +27,7 @@ ABLATIONS: dict[str, dict[str, Any]] = {
     "No steering": {"steer": 0.0},
     "No shaping": {"smoothing": 0.0, "lift": 0.0, "focus": 0.0},
     "No hedge": {"hedge": 0.0},
-    "A fixed ladder": {"least_growth": 1.2},
+    "A fixed ladder": {"least_growth": 1.1},
     "A quick ladder": _QUICK,
 }
 """The rows of the ablation table: each label with the settings that take one part away."""
@@ -70,20 +70,20 @@ class GGPlus(Attack):
     """docs/method.md explains each setting."""
 
     surrogates: tuple[Function, ...]
-    rounds: int = 50
+    rounds: int = 80
     steps: int = 8
     soft: bool = static(True)
     thinning: int = static(2)
     rate: Scalar = 0.3
-    fade: Scalar = 0.06
+    fade: Scalar = 0.04
     inertia: Scalar = 0.8
     focus: Scalar = 0.15
     smoothing: Scalar = 0.5
-    lift: Scalar = 1.0
-    start: Scalar = 3.5e-4
-    growth: Scalar = 1.2
-    least_growth: Scalar = 1.02
-    haste: Scalar = 0.25
+    lift: Scalar = 0.5
+    start: Scalar = 2.5e-4
+    growth: Scalar = 1.1
+    least_growth: Scalar = 1.01
+    haste: Scalar = 0.12
     largest: Scalar = 0.004
     steer: Scalar = 1.0
     hedge: Scalar = 0.3
@@ -118,12 +118,14 @@ class GGPlus(Attack):
 
         def step(index: Array, carry: tuple[Cloud, Cloud]) -> tuple[Cloud, Cloud]:
             points, momentum = carry
-            turn = (state.answers * self.steps + index) % len(self.surrogates)
+            # The turn is the same for all clouds: under `vmap`, one that differed would run every surrogate each step.
+            turn = index % len(self.surrogates)
             gradient = self._gradient(jax.random.fold_in(stepping, index), turn, points, state.label, favoured, hedge)
             momentum = self.inertia * momentum + self._shaped(gradient, state.clean)
             return self._moved(points, momentum, state.clean.points, ball, rate), momentum
 
-        points, momentum = lax.fori_loop(0, self.steps, step, (state.points, state.momentum))
+        steps = self.steps + -self.steps % len(self.surrogates)
+        points, momentum = lax.fori_loop(0, steps, step, (state.points, state.momentum))
         forecast = lax.cond(state.answers <= self.forecasts, self._forecast, lambda _: state.forecast, points)
         foretold = forecast - state.forecast
         state = state._replace(key=key, points=points, momentum=momentum, forecast=forecast, foretold=foretold)

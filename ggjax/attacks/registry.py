@@ -5,7 +5,6 @@ import inspect
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from ggjax import zoo
 from ggjax.attacks import (
     add_points,
     controls,
@@ -59,7 +58,7 @@ ATTACKS: Mapping[str, Entry] = {
     "gg_plus": Entry(
         gg_plus_attack.gg_plus,
         gg_plus_attack.PRESETS,
-        surrogates=("pointnet", *zoo.SURROGATES),
+        surrogates=("pointnet", "edgenet", "ballnet", "meannet", "momentnet", "patchnet", "pollnet", "tallynet"),
         budgets={"subtle": 100},
         takes_several=True,
     ),

@@ -35,7 +35,7 @@ class Spread(NamedTuple):
 
 WIDE = Spread(0.2, 0.08, 0.15, 0.003)
 """Suits PointNet alone."""
-NARROW = Spread(0.12, 0.04, 0.06, 0.012)
+NARROW = Spread(0.06, 0.02, 0.03, 0.006)
 """Suits an ensemble, whose members already differ."""
 
 

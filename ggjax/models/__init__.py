@@ -16,7 +16,7 @@ from ggjax.models.pointcnn import PointCNN
 from ggjax.models.pointnet import PointNet
 from ggjax.models.pointnet2 import PointNet2
 from ggjax.models.punet import PUNet
-from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet, MomentNet, PatchNet, ReachNet, TallyNet
+from ggjax.models.surrogates import BallNet, EdgeNet, MeanNet, MomentNet, PatchNet, PollNet, ReachNet, TallyNet
 
 __all__ = [
     "BATCH",
@@ -35,6 +35,7 @@ __all__ = [
     "PointCNN",
     "PointNet",
     "PointNet2",
+    "PollNet",
     "ReachNet",
     "Scale",
     "SetAbstraction",

@@ -108,6 +108,23 @@ class TallyNet(Classifier):
         return nn.log_softmax(dense(self.dropout(x.mean(0), 0.2), self.classes, "out", normed=False))
 
 
+class PollNet(Classifier):
+    """Maxima in 192 balls, widened to regions around 48 of them. The regions' votes are averaged."""
+
+    @nn.compact
+    def __call__(self, points: Cloud, key: Key | None = None) -> Scores:
+        centres, x = SetAbstraction(192, (Scale(0.2, 24, (32, 64)),), coarse=self.coarse, name="balls")(
+            points, None, subkey(key, 0)
+        )
+        regions = centres[: 48 // self.coarse]
+        members = geometry.knn(centres, 32 // self.coarse, regions)
+        offsets = geometry.rows(centres, members) - regions[:, None]
+        x = relu(geometry.rows(dense(x, 128, "send"), members) + dense(offsets, 128, "place"))
+        x = relu(dense(jnp.concatenate([regions, maximum(x), x.mean(1)], 1), 192, "mix"))
+        x = relu(dense(x, 256, "fuse"))
+        return nn.log_softmax(dense(self.dropout(x.mean(0), 0.2), self.classes, "out", normed=False))
+
+
 def _patches(points: Cloud, k: int, key: Key | None) -> tuple[Cloud, Array]:
     """Every fourth point, and the offsets to its `k` nearest."""
     first = 0 if key is None else jax.random.randint(key, (), 0, 4)

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 from ggjax import models
 
 CLASSIFIERS = ("pointnet", "pointnet2", "dgcnn", "curvenet", "pointcnn", "pct")
-SURROGATES = ("edgenet", "ballnet", "meannet", "momentnet", "patchnet", "reachnet", "tallynet")
+SURROGATES = ("edgenet", "ballnet", "meannet", "momentnet", "patchnet", "reachnet", "tallynet", "pollnet")
 """Small classifiers that only attacks use."""
 
 ARCHITECTURES: dict[str, type[nn.Module]] = {
@@ -26,6 +26,7 @@ ARCHITECTURES: dict[str, type[nn.Module]] = {
     "patchnet": models.PatchNet,
     "reachnet": models.ReachNet,
     "tallynet": models.TallyNet,
+    "pollnet": models.PollNet,
     "autoencoder": models.JointAutoencoder,
     "autoencoder_plain": models.JointAutoencoder,
     "advpc_autoencoder": models.SimpleAutoencoder,
