@@ -18,6 +18,7 @@ from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 _QUICK = {"rounds": 50, "steps": 16, "fade": 0.1, "start": 4.5e-4, "growth": 1.4, "haste": 0.5}
 PRESETS: Presets = {
     "default": {},
+    "quick": _QUICK,
     "subtle": {"rounds": 99, "fade": 0.03, "start": 1.5e-4, "growth": 1.05, "haste": 0.06, "largest": 0.0015},
     "robust": {**_QUICK, "confidence": 2.0, "start": 0.001, "largest": 0.02},
 }
