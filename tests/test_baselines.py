@@ -139,6 +139,13 @@ def test_l3a_moves_only_the_patches():
     assert (moves * SLOPE).sum() < -1
 
 
+def test_l3a_does_not_stall_where_the_probabilities_are_flat():
+    def fall(preset):
+        return -(SLOPE * (craft(attacks.l3a(linear(30.0), preset=preset, epsilon=0.07)).points - SPHERE)).sum()
+
+    assert fall("default") > 10 and fall("published") < 1
+
+
 @pytest.mark.parametrize("chamfer", [0.0002, 0.003])
 def test_noise_has_the_chamfer_distance_asked_for(chamfer):
     found = losses.chamfer(craft(attacks.noise(max_chamfer=chamfer)).points, SPHERE)

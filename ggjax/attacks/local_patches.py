@@ -7,14 +7,14 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array
 
-from ggjax import geometry
+from ggjax import geometry, losses
 from ggjax.attacks.interface import Candidate
 from ggjax.attacks.presets import Presets, configure
 from ggjax.attacks.transfer import Label, Transfer, final, loss_gradient, minimise, strongest
 from ggjax.errors import InputError
 from ggjax.types import Cloud, Function, Key, Scalar, pytree, static
 
-PRESETS: Presets = {"default": {}, "published": {"epsilon": math.inf}}
+PRESETS: Presets = {"default": {}, "published": {"epsilon": math.inf, "probabilities": True}}
 
 
 @pytree
@@ -28,8 +28,11 @@ class L3A(Transfer):
     weight_decay: Scalar = 1e-4
     free_distance: Scalar = 4e-4
     """The mean squared move of a point that goes unpenalised."""
+    kappa: Scalar = 5.0
+    probabilities: Array | bool = False
+    """Use the authors' loss on probabilities, not the hinge. It stalls on networks trained with smoothed labels."""
     aim_after: Scalar = 40.0
-    """After this step the attack also raises the wrong class that was strongest then."""
+    """After this step that loss also raises the wrong class that was strongest then."""
 
     def craft(self, key: Key, points: Cloud, label: Label) -> Candidate:
         needed = max(self.patches, self.patch_points)
@@ -41,12 +44,14 @@ class L3A(Transfer):
         movable = jnp.zeros((len(points), 1), points.dtype).at[members].set(1)
 
         def loss(moves: Cloud, rival: Label, step: Array, key: Key) -> tuple[Array, Label]:
-            probabilities = jax.nn.softmax(self.surrogate(points + moves, key))
+            scores = self.surrogate(points + moves, key)
+            probabilities = jax.nn.softmax(scores)
             aiming = step > self.aim_after
             rival = jnp.where(aiming, rival, probabilities.at[label].set(-1).argmax())
             squared = jnp.square(moves).sum()
             penalty = jnp.maximum(squared / len(points), self.free_distance) + self.weight_decay / 2 * squared
-            return probabilities[label] + aiming * (1 - probabilities[rival]) + penalty, rival
+            published = probabilities[label] + aiming * (1 - probabilities[rival])
+            return jnp.where(self.probabilities, published, losses.hinge(scores, label, self.kappa)) + penalty, rival
 
         def project(moves: Cloud) -> Cloud:
             return movable * self.clip(moves)
@@ -57,5 +62,5 @@ class L3A(Transfer):
 
 
 def l3a(surrogate: Function, *, preset: str = "default", **settings: Any) -> L3A:
-    """Lowers the true class's probability by moving patches around the points of largest gradient."""
+    """Lowers the true class's lead by moving patches around the points of largest gradient."""
     return configure(L3A, PRESETS, preset, settings, surrogate=surrogate)
