@@ -15,7 +15,7 @@ from ggjax import evaluation
 from ggjax.attacks import gg_plus_attack, registry
 from ggjax.cli.main import main
 from ggjax.errors import InputError
-from ggjax.reproduction import contents, figures, jobs, page, plan, results
+from ggjax.reproduction import contents, figures, instalments, jobs, page, plan, results
 from ggjax.reproduction.bench import Bench
 from ggjax.reproduction.scheduler import Scheduler, select
 from ggjax.types import Function, pytree
@@ -105,7 +105,7 @@ def test_rows_that_are_compared_count_the_same_clouds(out):
 
 
 def test_a_transfer_attack_is_crafted_once_and_its_settings_reach_the_runs(out):
-    assert [path.name for path in out.glob("crafted/pgd*")] == ["pgd-6"]
+    assert [path.name for path in out.glob("crafted/pgd*")] == ["pgd"]
 
     def settings(run):
         return evaluation.Run(out / "runs" / run).summary["settings"]
@@ -138,6 +138,15 @@ def test_the_plots_count_a_cloud_only_within_the_limits(out, monkeypatch):
 
     assert shares(figures.against_chamfer, 2e-5, 5e-4, 5e-3) == [25, 25, 50]
     assert shares(figures.against_queries, 19, 20, 101, 1000) == [25, 50, 75, 75]
+
+
+def test_behind_a_defense_the_query_baselines_and_their_curves_end_at_the_equal_budget(tmp_path, monkeypatch):
+    monkeypatch.setattr(plan, "EQUAL_QUERIES", 3)
+    run_jobs(tmp_path, ["pointnet2-none/simba", "pointnet2-sor/simba"])
+    runs = [evaluation.Run(tmp_path / f"runs/pointnet2-{defense}/simba") for defense in ("none", "sor")]
+    assert [run.summary["settings"]["max_queries"] for run in runs] == [4, 3]
+    panels = figures.against_queries(results.Results(tmp_path)).axes
+    assert [np.isfinite(panels[at].lines[0].get_ydata()).sum() for at in (0, 4)] == [1000, 3]
 
 
 def test_an_empty_folder_renders_as_not_measured_and_the_pages_own_text_is_kept(out, tmp_path):
@@ -175,6 +184,47 @@ def test_the_archive_renders_the_same_page_and_continues(out, tmp_path):
     shutil.copytree(docs / "images", unpacked / "images")
     page.render(unpacked)
     assert (unpacked / "results.md").read_text() == (docs / "results.md").read_text()
+
+
+def run_jobs(out, patterns, overrides=SMALL, **samples):
+    bench, log = dataclasses.replace(bench_in(out), samples=SAMPLES | samples, overrides=overrides), []
+    bench.claim("test", "ggjax reproduce")
+    failures = Scheduler(out, log=log.append).run(select(jobs.all_jobs(bench), patterns))
+    return failures, [line.split()[0] for line in log]
+
+
+@pytest.mark.parametrize("row", [plan.PGD, plan.GG], ids=lambda row: row.name)
+@pytest.mark.parametrize("clouds_kept", [True, False])
+def test_a_larger_limit_attacks_only_the_new_clouds_and_gives_the_same_figures(out, tmp_path, row, clouds_kept):
+    cells, names = [plan.Cell("dgcnn"), plan.Cell("dgcnn", "dupnet")], [f"dgcnn-[nd]*/{row.name}"]
+    run_jobs(tmp_path, names, main=2)
+    if not clouds_kept:
+        shutil.rmtree(tmp_path / "crafted", ignore_errors=True)
+    assert run_jobs(tmp_path, names) == ({}, [f"{cell.name}/{row.name}" for cell in cells])
+    assert run_jobs(tmp_path, names) == run_jobs(tmp_path, names, main=3) == ({}, [])
+
+    crafted = sorted(len(run.clouds["marks"]) for run in instalments.finished(tmp_path / "crafted" / row.name))
+    assert crafted == ([] if row.asks else [2, 4] if clouds_kept else [4])
+    for cell, sizes in zip(cells, ([2, 4], [2, 2]), strict=True):
+        assert [run.summary["count"] for run in instalments.finished(plan.run_folder(tmp_path, cell, row))] == sizes
+        (grown,), (whole,) = (results.Results(folder).rows(cell, [row]) for folder in (tmp_path, out))
+        np.testing.assert_allclose(dataclasses.astuple(grown), dataclasses.astuple(whole), rtol=1e-3)
+
+
+def test_the_studies_follow_a_larger_limit(tmp_path):
+    names = ["accuracy/dgcnn-none", "study/overlap"]
+    run_jobs(tmp_path, names, main=2, accuracy=2)
+    assert run_jobs(tmp_path, names) == ({}, names) and run_jobs(tmp_path, names) == ({}, [])
+    study = results.Results(tmp_path).study
+    assert (study("accuracy/dgcnn-none.json")["count"], study("overlap.json")[0]["count"]) == (8, 6)
+
+
+def test_clouds_of_an_attack_with_other_settings_are_never_mixed_in(tmp_path):
+    run_jobs(tmp_path, ["dgcnn-none/pgd"], main=2)
+    other = SMALL | {"pgd": {"epsilon": 0.01}}
+    failures, _ = run_jobs(tmp_path, ["dgcnn-none/pgd", "dgcnn-sor/pgd"], other)
+    assert len(failures) == 2 and all("its epsilon is 0.07, not 0.01" in cause for cause in failures.values())
+    assert [path.name for path in tmp_path.glob("runs/*/*")] == ["pgd"]
 
 
 def test_a_folder_with_other_clouds_or_weights_is_refused(out):

@@ -36,6 +36,11 @@ class Crafted:
     def seed(self) -> int:
         return self.folder.summary["identity"]["seed"]
 
+    @property
+    def indices(self) -> np.ndarray:
+        """The places in their split of the clouds that it was made from."""
+        return self.folder.clouds["marks"] >> 32
+
     def of(self, dataset: Dataset) -> dict[str, np.ndarray]:
         """The crafted arrays for a dataset: the one they were made from, or any part of it."""
         places = {mark: row for row, mark in enumerate(self.folder.clouds["marks"].tolist())}
@@ -61,9 +66,7 @@ def craft(
     if labels is None:
         raise InputError("crafting without a target needs labels")
     steps.check(attack, dataset.points.shape[1], 0)
-    identity = {"crafted": describe(attack), "data": dataset.digest, "seed": seed}
-
-    with Folder(folder, identity).held() as held:
+    with Folder(folder, identity(attack, dataset, seed)).held() as held:
         if held.complete:
             return Crafted(attack, Run(folder))
         held.begin()
@@ -84,10 +87,15 @@ def craft(
                 np.savez(
                     file, marks=_marks(dataset, labels), allow_pickle=False, **{name: table[name] for name in _MADE}
                 )
-            return {"identity": identity, **summary.provenance(table)}
+            return {"identity": held.identity, **summary.provenance(table)}
 
         save([work(searches[lane]) for lane in lanes], tasks, [held], len(dataset), clock, progress)
         return Crafted(attack, held.finish(len(dataset), write))
+
+
+def identity(attack: Attack, dataset: Dataset, seed: int) -> dict[str, Any]:
+    """All that decides the crafted clouds."""
+    return {"crafted": describe(attack), "data": dataset.digest, "seed": seed}
 
 
 def _marks(dataset: Dataset, labels: np.ndarray) -> np.ndarray:

@@ -12,11 +12,13 @@ import filelock
 from ggjax import data, defenses, evaluation, zoo
 from ggjax.attacks import Attack, registry
 from ggjax.errors import InputError
-from ggjax.evaluation.folders import write_json
+from ggjax.evaluation import crafting, runs
+from ggjax.evaluation.folders import SAMPLES, write_json
 from ggjax.evaluation.identity import describe, digest
 from ggjax.evaluation.screening import Screen
-from ggjax.reproduction import plan
+from ggjax.reproduction import instalments, plan
 from ggjax.reproduction.plan import Cell, Row
+from ggjax.reproduction.results import Clouds
 from ggjax.types import Function
 
 
@@ -38,7 +40,7 @@ class Bench:
 
     def __post_init__(self) -> None:
         self.network, self.clouds = functools.cache(self.network), functools.cache(self.clouds)
-        self._screens: dict[tuple[Cell, int], Screen] = {}
+        self._screens: dict[tuple[Cell, str], Screen] = {}
 
     def claim(self, split: str, command: str) -> None:
         """Refuses a folder with results on other clouds, weights or budgets, and notes the command for the page."""
@@ -74,30 +76,56 @@ class Bench:
             **{**row.settings, **self.overrides.get(row.attack, {})},
         )
 
-    def craft(self, row: Row) -> evaluation.Crafted:
-        """A transfer attack's clouds, made on the first call in any process and read back after that."""
-        clouds = self.sample(row.sample)
-        folder = self.out / "crafted" / f"{row.name}-{len(clouds)}"
-        return evaluation.craft(self.attack(row), clouds, folder, seed=self.seed, execution=self.execution)
+    def cell_sample(self, cell: Cell, row: Row) -> data.Dataset:
+        return self.sample(row.sample, "dupnet" if cell.defense == "dupnet" else "main")
 
-    def measure(self, cell: Cell, row: Row) -> evaluation.Run:
-        """Fills the run folder of one row in one cell."""
+    def craft(self, row: Row, clouds: data.Dataset | None = None) -> list[tuple[evaluation.Crafted, data.Dataset]]:
+        """A transfer attack on these clouds, or on its whole sample, by instalment. No cloud is crafted twice."""
+        attack, first, parts = self.attack(row), self.out / "crafted" / row.name, []
+        left = self.sample(row.sample) if clouds is None else clouds
+        with filelock.FileLock(self.out / "locks" / "crafted" / f"{row.name}.lock"):
+            for folder in instalments.finished(first):
+                instalments.check_alike(folder, crafting.identity(attack, left, self.seed))
+                crafted = evaluation.Crafted(attack, folder)
+                part, left = instalments.split(left, crafted.indices)
+                parts.append((crafted, part))
+            if len(left):
+                path = instalments.following(first, left)
+                parts.append((evaluation.craft(attack, left, path, seed=self.seed, execution=self.execution), left))
+        return [(crafted, part) for crafted, part in parts if len(part)]
+
+    def is_short(self, cell: Cell, row: Row) -> bool:
+        """Whether the row has fewer clouds in this cell than its sample."""
+        return instalments.count(plan.run_folder(self.out, cell, row)) < len(self.cell_sample(cell, row))
+
+    def measure(self, cell: Cell, row: Row) -> None:
+        """Attacks the clouds that one row still lacks in one cell."""
+        first, left = plan.run_folder(self.out, cell, row), self.cell_sample(cell, row)
+        attack, target, defense = self.attack(row), self.network(cell.target), self.defense(cell.defense)
         budget = registry.ATTACKS[row.attack].max_queries(row.preset)
+        budget = min(budget, self.max_queries or budget, row.max_queries or budget)
+        for run in instalments.finished(first):
+            instalments.check_alike(
+                run, runs.identity(runs.Job(attack, first, self.seed), target, left, defense, budget)
+            )
+            _, left = instalments.split(left, Clouds.read(run.path / SAMPLES).index)
+        if not len(left):
+            return
         surrogates, autoencoder = _networks(row)
         names = {"attack": row.attack, "preset": row.preset, "surrogate": list(surrogates), "autoencoder": autoencoder}
-        clouds = self.sample(row.sample, "dupnet" if cell.defense == "dupnet" else "main")
-        return evaluation.attack_dataset(
-            self.attack(row) if row.asks else self.craft(row),
-            self.network(cell.target),
-            clouds,
-            plan.run_folder(self.out, cell, row),
-            defense=self.defense(cell.defense),
-            seed=self.seed,
-            max_queries=min(budget, self.max_queries or budget),
-            settings={**names, **cell._asdict()},
-            execution=self.execution,
-            screen=self._screens.setdefault((cell, len(clouds)), Screen(clouds)),
-        )
+        for method, clouds in [(attack, left)] if row.asks else self.craft(row, left):
+            evaluation.attack_dataset(
+                method,
+                target,
+                clouds,
+                instalments.following(first, clouds),
+                defense=defense,
+                seed=self.seed,
+                max_queries=budget,
+                settings={**names, **cell._asdict()},
+                execution=self.execution,
+                screen=self._screens.setdefault((cell, clouds.digest), Screen(clouds)),
+            )
 
 
 def _networks(row: Row) -> tuple[tuple[str, ...], Any]:

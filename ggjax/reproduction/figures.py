@@ -14,9 +14,6 @@ from ggjax.reproduction.contents import MISSING
 from ggjax.reproduction.plan import Row
 from ggjax.reproduction.results import Clouds, Results
 
-EQUAL_QUERIES = 100
-"""In the plot against Chamfer distance, a success that took more queries than this does not count."""
-
 # Plasma without its palest end, which is lost on white.
 _COLOURS = ListedColormap(colormaps["plasma"](np.linspace(0, 0.85, 256)))
 _LINES: dict[str, dict[str, Any]] = {
@@ -43,24 +40,27 @@ _CURVES = (*plan.BASELINES[1:], *plan.QUERY_BASELINES, plan.GG_TRANSFER, plan.GG
 def against_chamfer(results: Results) -> Figure | None:
     """The share of clouds fooled within each Chamfer distance, at equal queries."""
 
-    def costs(clouds: Clouds) -> np.ndarray:
+    def shares(clouds: Clouds, _: Row, limits: np.ndarray) -> np.ndarray:
         # Saliency and Add change even a cloud that was wrong from the start, which costs every other attack nothing.
-        fooled = clouds.fooled & (clouds.queries <= EQUAL_QUERIES)
-        return clouds.chamfer * (clouds.clean_correct > 0) + np.where(fooled, 0, np.inf)
+        fooled = clouds.fooled & (clouds.queries <= plan.EQUAL_QUERIES)
+        return (fooled & (clouds.chamfer * (clouds.clean_correct > 0) <= limits[:, None])).mean(1)
 
-    return _curves(results, costs, np.geomspace(1e-5, 1e-2, 200), "Chamfer distance, at most")
+    return _curves(results, shares, np.geomspace(1e-5, 1e-2, 200), "Chamfer distance, at most")
 
 
 def against_queries(results: Results) -> Figure | None:
     """The share of clouds fooled within each number of queries."""
 
-    def costs(clouds: Clouds) -> np.ndarray:
-        return np.where(clouds.fooled, clouds.success_queries, np.inf)
+    def shares(clouds: Clouds, row: Row, limits: np.ndarray) -> np.ndarray:
+        found = (clouds.fooled & (clouds.success_queries <= limits[:, None])).mean(1)
+        return np.where(limits <= (row.max_queries or np.inf), found, np.nan)
 
-    return _curves(results, costs, np.arange(1, 1001), "Queries, at most")
+    return _curves(results, shares, np.arange(1, 1001), "Queries, at most")
 
 
-def _curves(results: Results, costs: Callable[[Clouds], np.ndarray], limits: np.ndarray, label: str) -> Figure | None:
+def _curves(
+    results: Results, shares: Callable[[Clouds, Row, np.ndarray], np.ndarray], limits: np.ndarray, label: str
+) -> Figure | None:
     figure = Figure(figsize=(12, 9), layout="constrained")
     grid = figure.subplots(len(plan.DEFENSES), len(plan.TARGETS), sharex=True, sharey=True)
     drawn: dict[str, Any] = {}
@@ -68,8 +68,8 @@ def _curves(results: Results, costs: Callable[[Clouds], np.ndarray], limits: np.
         counts = []
         for row, clouds in zip(_CURVES, results.rows(cell, _CURVES), strict=True):
             if clouds:
-                shares = 100 * (costs(clouds) <= limits[:, None]).mean(1)
-                (drawn[row.label],) = axes.step(limits, shares, where="post", **{"linewidth": 1.1, **_LINES[row.name]})
+                curve = 100 * shares(clouds, plan.in_cell(row, cell), limits)
+                (drawn[row.label],) = axes.step(limits, curve, where="post", **{"linewidth": 1.1, **_LINES[row.name]})
                 counts.append(len(clouds))
         axes.set(xscale="log", xlim=(limits[0], limits[-1]), ylim=(-2, 102), xlabel=label, ylabel="Success, %")
         axes.set_title(f"{cell.label} ({_clouds(counts)})", fontsize=10)

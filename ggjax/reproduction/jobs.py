@@ -49,9 +49,12 @@ def _listed(bench: Bench) -> Iterator[Job]:
     for name in zoo.CLASSIFIERS:
         for defense in defenses.NAMES:
             cell = Cell(name, defense)
-            yield Job(f"accuracy/{cell.name}", f"accuracy/{name}", partial(studies.accuracy, bench, cell))
-    for study in (studies.history, studies.sensitivity, studies.overlap):
+            work, is_short = partial(studies.accuracy, bench, cell), partial(studies.accuracy_is_short, bench, cell)
+            yield Job(f"accuracy/{cell.name}", f"accuracy/{name}", work, is_short=is_short)
+    for study in (studies.history, studies.sensitivity):
         yield Job(f"study/{study.__name__}", "study/maps", partial(study, bench))
+    work, is_short = partial(studies.overlap, bench), partial(studies.overlap_is_short, bench)
+    yield Job("study/overlap", "study/maps", work, is_short=is_short)
     for row in plan.GG_ABLATIONS:
         yield from _runs(bench, f"ablation/{row.name}", plan.UNDEFENDED, [row])
     for cell in plan.PLUS_ABLATION_CELLS:
@@ -67,6 +70,8 @@ def _listed(bench: Bench) -> Iterator[Job]:
         for row in plan.MATRIX_ATTACKS:
             cells = map(Cell, plan.MATRIX_MODELS)
             yield from _runs(bench, f"matrix/{row.name}-{surrogate}", cells, [plan.from_surrogate(row, surrogate)])
+    for cell in plan.CELLS[len(plan.UNDEFENDED) :]:
+        yield from _runs(bench, f"curves/{cell.name}", [cell], plan.QUERY_BASELINES)
 
 
 def _craft(bench: Bench, group: str, row: Row) -> Job:
@@ -77,4 +82,5 @@ def _runs(bench: Bench, group: str, cells: Iterable[Cell], rows: Iterable[Row]) 
     for cell in cells:
         for row in (plan.in_cell(row, cell) for row in rows):
             needs = () if row.asks else (_craft(bench, group, row),)
-            yield Job(f"{cell.name}/{row.name}", group, partial(bench.measure, cell, row), needs)
+            work, is_short = partial(bench.measure, cell, row), partial(bench.is_short, cell, row)
+            yield Job(f"{cell.name}/{row.name}", group, work, needs, is_short)

@@ -50,6 +50,8 @@ class Row:
     """The kind of sample that it gets: a key of `Bench.samples`."""
     asks: bool = False
     """Whether it queries the target. If not, it is crafted once for all cells."""
+    max_queries: int | None = None
+    """A query budget below the attack's own."""
 
     def but(self, name: str, label: str, **changes: Any) -> "Row":
         return dataclasses.replace(self, name=name, label=label, **changes)
@@ -63,6 +65,9 @@ class Row:
 IDENTITY = "identity"
 SETUP = "setup.json"
 """The file that holds what all jobs of one folder agree on."""
+
+EQUAL_QUERIES = 100
+"""In the plot against Chamfer distance, a success that took more queries than this does not count."""
 
 TARGETS = ("pointnet2", "dgcnn", "curvenet", "pointcnn")
 DEFENSES = ("none", "sor", "dupnet")
@@ -129,6 +134,9 @@ def in_cell(row: Row, cell: Cell) -> Row:
     """The row with the few settings that depend on where it runs."""
     if row == GG_PLUS_CAPPED:
         return dataclasses.replace(row, settings={"max_hausdorff": hausdorff_cap(cell)})
+    if row in QUERY_BASELINES and cell.defense != "none":
+        # No table has these rows, only the plots.
+        return dataclasses.replace(row, max_queries=EQUAL_QUERIES)
     if row.attack == "gg" and cell.target == "pointnet" and row.autoencoder is None:
         # The usual autoencoder is trained against PointNet, and no autoencoder may have seen its target.
         return from_surrogate(row, "pointnet", sample=row.sample)

@@ -16,7 +16,7 @@ from ggjax.errors import InputError
 from ggjax.evaluation import Run, wilson
 from ggjax.evaluation.folders import SAMPLES, SUMMARY
 from ggjax.evaluation.summary import DEMO_NOTE
-from ggjax.reproduction import plan
+from ggjax.reproduction import instalments, plan
 from ggjax.reproduction.plan import SETUP, Cell, Row
 
 
@@ -35,9 +35,11 @@ class Clouds:
     success_queries: np.ndarray
 
     @classmethod
-    def read(cls, path: Path) -> "Clouds":
-        with path.open(encoding="utf-8", newline="") as file:
-            lines = list(csv.DictReader(file))
+    def read(cls, *paths: Path) -> "Clouds":
+        lines: list[dict[str, str]] = []
+        for path in paths:
+            with path.open(encoding="utf-8", newline="") as file:
+                lines += csv.DictReader(file)
         return cls(*(np.array([float(line[f.name] or "nan") for line in lines]) for f in dataclasses.fields(cls)))
 
     def __len__(self) -> int:
@@ -81,10 +83,12 @@ class Results:
         return _paired(found) if paired else found
 
     def matrix(self, row: Row) -> dict[tuple[str, str], Clouds | None]:
-        """(surrogate, target) -> results, all on the same clouds."""
-        pairs = [(surrogate, target) for surrogate in plan.MATRIX_MODELS for target in plan.MATRIX_MODELS]
-        found = [self._clouds(Cell(target), plan.from_surrogate(row, surrogate)) for surrogate, target in pairs]
-        return dict(zip(pairs, _paired(found), strict=True))
+        """(surrogate, target) -> results. All targets of one surrogate count the same clouds."""
+        found: dict[tuple[str, str], Clouds | None] = {}
+        for surrogate in plan.MATRIX_MODELS:
+            runs = [self._clouds(Cell(target), plan.from_surrogate(row, surrogate)) for target in plan.MATRIX_MODELS]
+            found |= zip([(surrogate, target) for target in plan.MATRIX_MODELS], _paired(runs), strict=True)
+        return found
 
     def study(self, name: str) -> Any:
         path = plan.study_file(self._out, name)
@@ -118,8 +122,8 @@ class Results:
         return "\n\n".join(lines)
 
     def _clouds(self, cell: Cell, row: Row) -> Clouds | None:
-        folder = plan.run_folder(self._out, cell, row)
-        return Clouds.read(folder / SAMPLES) if (folder / SUMMARY).exists() else None
+        runs = instalments.finished(plan.run_folder(self._out, cell, row))
+        return Clouds.read(*(run.path / SAMPLES for run in runs)) if runs else None
 
 
 def _paired(found: list[Clouds | None]) -> list[Clouds | None]:

@@ -23,6 +23,8 @@ class Job:
     """Jobs of one group share compiled code, so one process takes them in turn."""
     work: Callable[[], object]
     needs: tuple["Job", ...] = ()
+    is_short: Callable[[], bool] = lambda: False
+    """Whether it ended on a smaller sample than is asked for now, and so has work again."""
 
 
 def select(jobs: Sequence[Job], patterns: Sequence[str], skipped: Sequence[str] = ()) -> list[Job]:
@@ -59,7 +61,7 @@ class Scheduler:
         return {job.name: cause for job in jobs if (cause := self._failure(job))}
 
     def finished(self, job: Job) -> bool:
-        return self._path(job, "done").exists()
+        return self._path(job, "done").exists() and not job.is_short()
 
     def _failure(self, job: Job) -> str | None:
         """Why the job failed in any process since this one started. Older failures are tried again."""

@@ -15,6 +15,7 @@ from ggjax.evaluation.folders import replacing, write_json
 from ggjax.reproduction import plan
 from ggjax.reproduction.bench import Bench
 from ggjax.reproduction.plan import Cell
+from ggjax.reproduction.results import Results
 from ggjax.types import Cloud, Function
 
 _SHOWN = 7
@@ -30,6 +31,16 @@ def accuracy(bench: Bench, cell: Cell) -> None:
     predictions = evaluation.classify(bench.network(cell.target), clouds, defense=defense, execution=bench.execution)
     record = {"count": len(clouds), "right": int((predictions == clouds.labels).sum())}
     write_json(_file(bench, f"accuracy/{cell.name}.json"), record)
+
+
+def accuracy_is_short(bench: Bench, cell: Cell) -> bool:
+    found = Results(bench.out).study(f"accuracy/{cell.name}.json")
+    return not found or found["count"] < len(bench.clouds(bench.samples["accuracy"]))
+
+
+def overlap_is_short(bench: Bench) -> bool:
+    found = Results(bench.out).study("overlap.json")
+    return not found or found[0]["count"] < len(bench.sample())
 
 
 def history(bench: Bench) -> None:
