@@ -33,6 +33,13 @@ def test_a_job_runs_once_and_after_what_it_needs(tmp_path):
     assert done == ["craft", "a", "b"]
 
 
+def test_compiled_code_is_released_between_groups_only(tmp_path):
+    done = []
+    jobs = [noting(done, "a", "first"), noting(done, "b", "first"), noting(done, "c", "second")]
+    Scheduler(tmp_path, log=lambda line: None, release=lambda: done.append("release")).run(jobs)
+    assert done == ["a", "b", "release", "c"]
+
+
 def test_a_failure_stops_only_what_needs_it_and_a_later_start_retries(tmp_path):
     done, tries = [], []
 

@@ -3,6 +3,7 @@
 The same command resumes. Any number of processes may share one --out: each takes the jobs that no other holds.
 """
 
+import gc
 import shlex
 import sys
 from pathlib import Path
@@ -63,7 +64,7 @@ def _run_jobs(flags: absl.FlagValues) -> dict[str, str]:
 
     bench = _bench(flags)
     chosen = scheduler.select(jobs.all_jobs(bench), flags.only, flags.skip)
-    worker = scheduler.Scheduler(bench.out, log=lambda line: print(line, flush=True))
+    worker = scheduler.Scheduler(bench.out, log=lambda line: print(line, flush=True), release=_free_compiled_code)
     if flags["list"].value:
         for job in chosen:
             print(f"{job.group:<36}{job.name}{'  (finished)' * worker.finished(job)}")
@@ -73,6 +74,14 @@ def _run_jobs(flags: absl.FlagValues) -> dict[str, str]:
     given = [flags[name] for name in flags if flags[name].present and name not in _NOT_METHOD]
     bench.claim(flags.split, shlex.join(["ggjax", "reproduce", *(flag.serialize() for flag in given)]))
     return worker.run(chosen)
+
+
+def _free_compiled_code() -> None:
+    """Each program holds hundreds of memory maps, and a process that runs out of them crashes."""
+    import jax
+
+    jax.clear_caches()
+    gc.collect()
 
 
 def _bench(flags: absl.FlagValues) -> "Bench":

@@ -44,8 +44,10 @@ def select(jobs: Sequence[Job], patterns: Sequence[str], skipped: Sequence[str] 
 class Scheduler:
     """One process's view of the folder. A job is locked while it runs, and leaves a record when it ends."""
 
-    def __init__(self, folder: Path, *, log: Callable[[str], None]) -> None:
-        self._folder, self._log = folder, log
+    def __init__(self, folder: Path, *, log: Callable[[str], None], release: Callable[[], None] = lambda: None) -> None:
+        """`release` is called between jobs of different groups, to free the compiled code of the one before."""
+        self._folder, self._log, self._release = folder, log, release
+        self._group: str | None = None
         self._started = time.time()
 
     def run(self, jobs: Sequence[Job]) -> dict[str, str]:
@@ -77,7 +79,9 @@ class Scheduler:
                 return
             for need in job.needs:
                 self._attempt(need, wait=True)
-            start = time.time()
+            if self._group not in (None, job.group):
+                self._release()
+            self._group, start = job.group, time.time()
             try:
                 if missing := [need.name for need in job.needs if not self.finished(need)]:
                     raise InputError(f"it needs {', '.join(missing)}, which failed")
