@@ -103,6 +103,15 @@ def test_gg_plus_keeps_to_its_ladder_and_to_a_hausdorff_limit():
     assert 5e-4 < losses.hausdorff(state.points, POINTS) <= 1.001e-3
 
 
+def test_refining_shrinks_a_first_success_that_was_too_large():
+    target, settings = toys.threshold(0.01), {"start": 0.02, "largest": 0.02, "rounds": 20}
+    first, least = (
+        run(attacks.gg_plus([target], refines=refines, **settings), target, KEY, POINTS, 0) for refines in (False, True)
+    )
+    assert first.success and least.success and least.queries == 21
+    assert losses.chamfer(least.adversarial, POINTS) < losses.chamfer(first.adversarial, POINTS) / 2
+
+
 def test_every_surrogate_has_a_turn_however_few_the_steps():
     attack = attacks.gg_plus([NEVER_FOOLED, NEVER_FOOLED, SURROGATE], steps=1)
     state = attack.observe(attack.init(KEY, POINTS, LABEL), SURROGATE(POINTS))

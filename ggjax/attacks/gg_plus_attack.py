@@ -19,7 +19,15 @@ _QUICK = {"rounds": 50, "steps": 16, "fade": 0.1, "start": 4.5e-4, "growth": 1.4
 PRESETS: Presets = {
     "default": {},
     "quick": _QUICK,
-    "subtle": {"rounds": 99, "fade": 0.03, "start": 1.5e-4, "growth": 1.05, "haste": 0.06, "largest": 0.0015},
+    "subtle": {
+        "refines": True,
+        "rounds": 99,
+        "fade": 0.03,
+        "start": 4e-4,
+        "growth": 1.15,
+        "haste": 0.2,
+        "largest": 0.0015,
+    },
     "robust": {**_QUICK, "confidence": 2.0, "start": 0.001, "largest": 0.02},
 }
 ABLATIONS: dict[str, dict[str, Any]] = {
@@ -37,6 +45,8 @@ ABLATIONS: dict[str, dict[str, Any]] = {
 _NEIGHBOURS = 8
 _SURE = 4.0
 """A clean margin below this shrinks the first Chamfer limit in proportion."""
+_SHRINK = 0.8
+"""The Chamfer limit's factor after a success, if the attack `refines`."""
 
 
 class Surface(NamedTuple):
@@ -140,6 +150,7 @@ class GGPlus(Attack):
         clean_margin = jnp.where(first, margin, state.clean_margin)
         needed = (clean_margin + self.confidence) / jnp.maximum(clean_margin - margin, 1e-3)
         growth = jnp.clip(needed**self.haste, self.least_growth, self.growth)
+        growth = jnp.where(margin < -self.confidence, _SHRINK, growth)
         growth = jnp.where(first, jnp.clip((margin + self.confidence) / _SURE, 0.1, 1.0), growth)
         return state._replace(
             answer=scores,
