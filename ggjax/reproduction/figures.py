@@ -92,16 +92,17 @@ def transfer_matrix(results: Results) -> Figure | None:
     names = [plan.NAMES[model] for model in plan.MATRIX_MODELS]
     measured = False
     for axes, row in zip(figure.subplots(1, len(plan.MATRIX_ATTACKS), sharey=True), plan.MATRIX_ATTACKS, strict=True):
-        cells = results.matrix(row).values()
+        cells = list(results.matrix(row).values())
         shares = np.reshape([100 * clouds.fooled.mean() if clouds else np.nan for clouds in cells], (len(names), -1))
         axes.imshow(shares, cmap="Blues", vmin=0, vmax=100)
         for (y, x), share in np.ndenumerate(shares):
-            text, size = (MISSING.replace(" ", "\n"), 8) if np.isnan(share) else (f"{share:.0f}%", 11)
+            clouds = cells[y * len(names) + x]
+            text, size = (f"{share:.0f}%\nof {len(clouds):,}", 10) if clouds else (MISSING.replace(" ", "\n"), 8)
             axes.text(x, y, text, ha="center", va="center", fontsize=size, color="white" if share > 60 else "black")
         axes.set_xticks(range(len(names)), names, fontsize=9)
         axes.set_yticks(range(len(names)), names, fontsize=9)
         axes.set(xlabel="Target", ylabel="Surrogate")
-        axes.set_title(f"{row.label} ({_clouds([len(clouds) for clouds in cells if clouds])})", fontsize=10)
+        axes.set_title(row.label, fontsize=10)
         axes.label_outer()
         measured |= any(cells)
     return figure if measured else None
