@@ -83,9 +83,10 @@ class Bench:
         """A transfer attack on these clouds, or on its whole sample, by instalment. No cloud is crafted twice."""
         attack, first, parts = self.attack(row), self.out / "crafted" / row.name, []
         left = self.sample(row.sample) if clouds is None else clouds
+        identity = crafting.identity(attack, left, self.seed)
         with filelock.FileLock(self.out / "locks" / "crafted" / f"{row.name}.lock"):
             for folder in instalments.finished(first):
-                instalments.check_alike(folder, crafting.identity(attack, left, self.seed))
+                instalments.check_alike(folder, identity)
                 crafted = evaluation.Crafted(attack, folder)
                 part, left = instalments.split(left, crafted.indices)
                 parts.append((crafted, part))
@@ -104,10 +105,9 @@ class Bench:
         attack, target, defense = self.attack(row), self.network(cell.target), self.defense(cell.defense)
         budget = registry.ATTACKS[row.attack].max_queries(row.preset)
         budget = min(budget, self.max_queries or budget, row.max_queries or budget)
+        identity = runs.identity(runs.Job(attack, first, self.seed), target, left, defense, budget)
         for run in instalments.finished(first):
-            instalments.check_alike(
-                run, runs.identity(runs.Job(attack, first, self.seed), target, left, defense, budget)
-            )
+            instalments.check_alike(run, identity)
             _, left = instalments.split(left, Clouds.read(run.path / SAMPLES).index)
         if not len(left):
             return
