@@ -133,6 +133,20 @@ def test_under_vmap_a_step_runs_only_one_surrogate():
     assert len(calls) == 2
 
 
+@pytest.mark.parametrize("needed", [[[0, 0], [0, 0]], [[0, 0], [1, 0]], [[1, 1], [1, 1]]], ids=str)
+def test_under_vmap_seldom_work_is_skipped_unless_a_cloud_needs_it(needed):
+    calls, needed, values = [], jnp.array(needed, bool), jnp.arange(1.0, 5.0).reshape(2, 2)
+
+    def negated(value):
+        jax.debug.callback(lambda: calls.append(1))
+        return -value
+
+    found = jax.vmap(jax.vmap(lambda flag, x: steering.seldom(flag, lambda: negated(x), x)))(needed, values)
+    jax.effects_barrier()
+    np.testing.assert_array_equal(found, np.where(needed, -values, values))
+    assert bool(calls) == needed.any()
+
+
 def test_a_surrogate_of_other_classes_is_refused():
     with pytest.raises(InputError, match="2 classes, but the surrogate 4"):
         run(attacks.gg_plus([SURROGATE]), toys.threshold(), KEY, POINTS, 0)

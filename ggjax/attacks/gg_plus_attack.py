@@ -137,7 +137,7 @@ class GGPlus(Attack):
 
         steps = self.steps + -self.steps % len(self.surrogates)
         points, momentum = lax.fori_loop(0, steps, step, (state.points, state.momentum))
-        forecast = lax.cond(state.answers <= self.forecasts, self._forecast, lambda _: state.forecast, points)
+        forecast = steering.seldom(state.answers <= self.forecasts, partial(self._forecast, points), state.forecast)
         foretold = forecast - state.forecast
         state = state._replace(key=key, points=points, momentum=momentum, forecast=forecast, foretold=foretold)
         return state, Candidate(points, jnp.arange(len(points)), state.answers >= self.rounds)

@@ -50,6 +50,21 @@ def quick_products(function: Callable[P, T]) -> Callable[P, T]:
     return wrapped
 
 
+def seldom(needed: Array, compute: Callable[[], Array], otherwise: Array) -> Array:
+    """`lax.cond`, but under `vmap`, where that always computes, this does so only if some cloud needs it."""
+    return lax.cond(_anywhere(needed), lambda: jnp.where(needed, compute(), otherwise), lambda: otherwise)
+
+
+@jax.custom_batching.custom_vmap
+def _anywhere(flag: Array) -> Array:
+    return flag
+
+
+@_anywhere.def_vmap
+def _(_size: int, _batched: list[bool], flags: Array) -> tuple[Array, bool]:
+    return _anywhere(flags.any()), False
+
+
 def softened(surrogate: Function) -> Function:
     """The surrogate with soft gradients in each of our networks that it holds. Any other function stays as it is."""
 
