@@ -83,6 +83,11 @@ def test_siadv_steps_along_the_surface_and_rests_once_it_has_won():
     assert (moves * SLOPE).sum() < -0.1
 
 
+def test_siadv_shrinks_its_steps():
+    moves = craft(attacks.siadv(linear(50.0), steps=2, step_size=1e-4, decay=0.25)).points - SPHERE
+    assert np.sqrt(np.mean(moves**2)) == pytest.approx(1e-4 + 0.5e-4, rel=1e-2)
+
+
 def test_saliency_equals_really_dropping_points():
     alive = np.arange(len(SPHERE))
     for count in (3, 3, 1):

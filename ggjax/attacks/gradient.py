@@ -14,7 +14,10 @@ from ggjax.attacks.transfer import Label, Transfer, final
 from ggjax.types import Cloud, Function, Key, Scalar, pytree, static
 
 SIGN_PRESETS: Presets = {"default": {}, "published": {"bound": 1.0, "travel": 2.0, "cross_entropy": True}}
-SIADV_PRESETS: Presets = {"default": {}, "published": {"epsilon": 0.16, "step_size": 0.007, "steps": 50, "kappa": 0.0}}
+SIADV_PRESETS: Presets = {
+    "default": {},
+    "published": {"epsilon": 0.16, "step_size": 0.007, "decay": 1.0, "steps": 50, "kappa": 0.0},
+}
 
 
 @pytree
@@ -32,9 +35,14 @@ class Stepping(Transfer):
     def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
         raise NotImplementedError
 
+    def pace(self, progress: Array) -> Scalar:
+        """The factor on a step once this share of the steps is taken."""
+        return 1.0
+
     def craft(self, key: Key, points: Cloud, label: Label) -> Candidate:
         def advance(index: Array, cloud: Cloud) -> Cloud:
-            cloud += self.step(jax.random.fold_in(step_key, index), cloud, points, label)
+            step = self.step(jax.random.fold_in(step_key, index), cloud, points, label)
+            cloud += self.pace(index / self.steps) * step
             return jnp.clip(jnp.clip(cloud, -self.bound, self.bound), points - self.epsilon, points + self.epsilon)
 
         start_key, step_key = jax.random.split(key)
@@ -68,10 +76,16 @@ class SignSteps(Stepping):
 
 @pytree
 class TangentSteps(Stepping):
-    step_size: Scalar = 0.02
-    """The root mean square move of a coordinate in one step."""
+    steps: int = static(200)
+    step_size: Scalar = 0.07
+    """The root mean square move of a coordinate in the first step."""
+    decay: Scalar = 0.04
+    """The steps shrink geometrically, to this share of the first."""
     kappa: Scalar = 2.0
     """The cloud comes to rest once the surrogate's margin is below `-kappa`."""
+
+    def pace(self, progress: Array) -> Scalar:
+        return self.decay**progress
 
     def step(self, key: Key, cloud: Cloud, clean: Cloud, label: Label) -> Cloud:
         gradient = jax.grad(lambda moved: losses.hinge(self.surrogate(moved, key), label, self.kappa))(cloud)
