@@ -7,8 +7,8 @@ import pytest
 import toys
 from jax.tree_util import Partial
 
-from ggjax import attacks, defenses, evaluation, losses
-from ggjax.attacks import gg_local, steering
+from ggjax import attacks, defenses, evaluation, losses, zoo
+from ggjax.attacks import gg_local, registry, steering
 from ggjax.errors import InputError
 
 KEY, POINTS, SURROGATE = jax.random.key(0), toys.clouds(1)[0], toys.network()
@@ -30,6 +30,23 @@ def test_each_stage_can_be_switched_off(settings, queries):
 def test_the_literal_reading_asks_only_once_the_surrogate_is_fooled():
     attack = attacks.gg(NEVER_FOOLED, None, preset="literal", local_stage=False)
     assert run(attack, NEVER_FOOLED, KEY, POINTS, LABEL).queries == 2
+
+
+@pytest.mark.parametrize(
+    ("names", "settings", "views", "thinning"),
+    [
+        (["pointnet"], {}, 3, 4),
+        (["dgcnn"], {}, 1, 1),
+        (["dgcnn", "edgenet"], {}, 1, 1),
+        (["dgcnn", "pointnet"], {}, 3, 4),
+        (["dgcnn"], {"views": 3, "thinning": 4}, 3, 4),
+        ([], {}, 3, 4),
+    ],
+    ids=str,
+)
+def test_views_are_not_thinned_for_networks_that_read_neighbourhoods(names, settings, views, thinning):
+    attack = registry.build("gg", surrogates=[zoo.load(name) for name in names] or [SURROGATE], **settings)
+    assert (attack.views, attack.thinning) == (views, thinning)
 
 
 def test_the_cloud_passes_through_the_autoencoder():

@@ -17,6 +17,7 @@ from ggjax.geometry import safe_norm, unit
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree, static
 
 PRESETS: Presets = {"default": {}, "literal": {"steered": False, "rounds": 100}}
+_UNTHINNED: Presets = {**PRESETS, "default": {"views": 1, "thinning": 1}}
 
 
 class Iterate(NamedTuple):
@@ -211,4 +212,5 @@ def gg(
     surrogate: Function, autoencoder: Function | None, *, preset: str = "default", asks: bool = True, **settings: Any
 ) -> GG:
     """The paper's attack. Without an autoencoder the identity stands in. The settings are the fields of `GG`."""
-    return configure(GG, PRESETS, preset, {"queries": asks, **settings}, surrogate=surrogate, autoencoder=autoencoder)
+    presets = _UNTHINNED if steering.needs_all_points(surrogate) else PRESETS
+    return configure(GG, presets, preset, {"queries": asks, **settings}, surrogate=surrogate, autoencoder=autoencoder)

@@ -13,6 +13,7 @@ from ggjax import losses
 from ggjax.attacks import budget
 from ggjax.errors import InputError
 from ggjax.geometry import rows
+from ggjax.models import PointNet
 from ggjax.types import Cloud, Function, Key, Scalar, Scores
 from ggjax.zoo import Model
 
@@ -67,13 +68,19 @@ def _(_size: int, _batched: list[bool], flags: Array) -> tuple[Array, bool]:
 
 def softened(surrogate: Function) -> Function:
     """The surrogate with soft gradients in each of our networks that it holds. Any other function stays as it is."""
-
-    def ours(part: object) -> bool:
-        return isinstance(part, Model)
-
     return jax.tree.map(
-        lambda part: dataclasses.replace(part, soft=True) if ours(part) else part, surrogate, is_leaf=ours
+        lambda part: dataclasses.replace(part, soft=True) if _ours(part) else part, surrogate, is_leaf=_ours
     )
+
+
+def needs_all_points(surrogate: Function) -> bool:
+    """Whether it holds networks of ours, but no PointNet. The others read neighbourhoods, which thinning distorts."""
+    modules = [part.module for part in jax.tree.leaves(surrogate, is_leaf=_ours) if _ours(part)]
+    return bool(modules) and not any(isinstance(module, PointNet) for module in modules)
+
+
+def _ours(part: object) -> bool:
+    return isinstance(part, Model)
 
 
 def check_classes(target: Scores, surrogate: Scores) -> None:
