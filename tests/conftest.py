@@ -1,5 +1,7 @@
+import gc
 from pathlib import Path
 
+import jax
 import pytest
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
@@ -11,3 +13,11 @@ def shared():
     if not SHARED.is_dir():
         pytest.skip("other people's test files are not part of the project, and ../shared is absent")
     return SHARED
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _free_compiled_code():
+    """Each program holds hundreds of memory maps, and a process that runs out of them crashes."""
+    yield
+    jax.clear_caches()
+    gc.collect()
