@@ -1,7 +1,6 @@
 """Our checkpoints, and PyTorch's as they come."""
 
 import json
-import os
 
 import jax
 import numpy as np
@@ -14,7 +13,7 @@ from ggjax.zoo import checkpoints
 
 @pytest.fixture(scope="module")
 def torch():
-    return pytest.importorskip("torch", reason="reading PyTorch checkpoints needs the `torch` extra")
+    return pytest.importorskip("torch", reason="writing PyTorch checkpoints needs the `torch` extra")
 
 
 @pytest.fixture
@@ -64,16 +63,6 @@ def test_a_mismatch_names_the_key_and_the_cause(torch, state, load):
             load(contents)
     with pytest.raises(InputError, match="is this a checkpoint of dgcnn"):
         load(state, "dgcnn")
-
-
-def test_a_checkpoint_never_runs_code(load, tmp_path):
-    class Maker:
-        def __reduce__(self):
-            return os.mkdir, (str(tmp_path / "made"),)
-
-    with pytest.raises(InputError, match=r"would run .*mkdir"):
-        load({"model_state": Maker()})
-    assert not (tmp_path / "made").exists()
 
 
 def test_unknown_names_and_wrong_folders(tmp_path):

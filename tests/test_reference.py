@@ -6,8 +6,6 @@ import pytest
 
 from ggjax import defenses, losses, zoo
 
-pytest.importorskip("torch", reason="reading PyTorch checkpoints needs the `torch` extra")
-
 FILES = ["pointnet.pth", "pointnet2.pth", "dgcnn.t7", "curvenet.t7", "pointcnn.pth", "pct.t7"]
 
 

@@ -1,7 +1,6 @@
 """Reads the field's PyTorch checkpoints, without running code from them."""
 
 import re
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,10 +9,9 @@ from flax import traverse_util
 
 from ggjax.data import MODELNET40_CLASSES
 from ggjax.errors import InputError
-from ggjax.zoo import catalogue
+from ggjax.zoo import catalogue, pytorch_files
 from ggjax.zoo.pytorch_keys import OFFSET_FIRST, RULES
 
-_WRAPPERS = ("model_state_dict", "model_state", "state_dict", "model")
 _PREFIX = re.compile(r"^(?:(?:module|model|_orig_mod)\.)+")
 _NORM_FIELDS = {"scale": "weight", "bias": "bias", "mean": "running_mean", "var": "running_var"}
 
@@ -22,7 +20,8 @@ def read(name: str, path: Path) -> tuple[Any, dict[str, Any]]:
     """Variables for the named network, and a card with what the file tells."""
     if name not in RULES:
         raise InputError(f"{name} has no PyTorch counterpart; give a checkpoint folder written by `ggjax train`")
-    state = _State(name, path, _tensors(path))
+    tensors = pytorch_files.state_dict(path)
+    state = _State(name, path, {_PREFIX.sub("", key): value for key, value in tensors.items()})
     settings: dict[str, Any] = {}
     if catalogue.classifies(name):
         settings = {"classes": len(state.tensor(state.keys("out" if name == "pointcnn" else "head/out")[0], "weight"))}
@@ -83,28 +82,3 @@ class _State:
         value = self.tensor(norm, _NORM_FIELDS[field], shape)
         # A bias before a norm only moves its mean.
         return value - self.tensor(linear, "bias", shape, default=0.0) if field == "mean" else value
-
-
-def _tensors(path: Path) -> dict[str, np.ndarray]:
-    try:
-        import torch
-    except ImportError as error:
-        raise InputError(f"reading {path} needs PyTorch: install ggjax with its `torch` extra") from error
-
-    # Training scripts save NumPy scalars, such as the accuracy, beside the weights.
-    scalar = np.float64(0).__reduce__()[0]
-    harmless: list[Any] = [scalar, (scalar, "numpy.core.multiarray.scalar"), np.dtype]
-    harmless += [type(np.dtype(code)) for code in "efdilq?"]
-    try:
-        with torch.serialization.safe_globals(harmless):
-            state = torch.load(path, map_location="cpu", weights_only=True)
-    except Exception as error:  # a damaged pickle can raise anything
-        named = re.search(r"GLOBAL (\S+)", str(error))
-        cause = f"it would run {named[1]}; save the state_dict alone" if named else "it is damaged or of another kind"
-        raise InputError(f"{path} cannot be read as a PyTorch checkpoint: {cause}") from error
-    if isinstance(state, Mapping):
-        state = next((state[key] for key in _WRAPPERS if isinstance(state.get(key), Mapping)), state)
-    if not isinstance(state, Mapping):
-        raise InputError(f"{path} holds a {type(state).__name__}, not a state_dict")
-    tensors = {key: value for key, value in state.items() if isinstance(value, torch.Tensor)}
-    return {_PREFIX.sub("", str(key)): value.detach().float().numpy() for key, value in tensors.items()}
