@@ -1,4 +1,4 @@
-"""Each fast formulation against a plain float64 oracle. On a GPU the same tests run the kernels."""
+"""Each fast formulation against a plain float64 oracle."""
 
 import jax
 import jax.numpy as jnp
@@ -7,7 +7,6 @@ import pytest
 
 from ggjax import geometry
 from ggjax.errors import InputError
-from ggjax.geometry import kernels
 
 
 def cloud(n, seed=0, width=3):
@@ -83,13 +82,6 @@ def test_farthest_points_of_repeated_points():
     assert geometry.farthest_points(points, 9, repeat=True).tolist() == plain_farthest(points, 9)
     with pytest.raises(InputError, match="9 different points"):
         geometry.farthest_points(points, 9)
-
-
-def test_kernels_in_the_interpreter():
-    points = cloud(70)
-    exact = distances(points[:33], points).astype(np.float32)
-    np.testing.assert_array_equal(kernels.smallest(exact, 5, interpret=True), exact.argsort()[:, :5])
-    assert kernels.farthest(points, jnp.int32(3), 20, False, interpret=True).tolist() == plain_farthest(points, 20, 3)
 
 
 def test_normals_and_curvature():

@@ -8,7 +8,6 @@ from jax import lax
 from jaxtyping import Array, Int
 
 from ggjax.errors import InputError
-from ggjax.geometry.backends import dispatch
 from ggjax.geometry.numerics import first_max
 from ggjax.types import Cloud, Key
 
@@ -25,10 +24,6 @@ def farthest_points(points: Cloud, count: int, start: Array | int = 0, *, repeat
     if count > len(points) and not repeat:
         raise InputError(f"cannot sample {count} different points from a cloud of {len(points)}")
     points, first = lax.stop_gradient(points.astype(jnp.float32)), jnp.asarray(start, jnp.int32)
-    return dispatch(_farthest, "farthest", len(points), points, first, count=count, repeat=repeat)
-
-
-def _farthest(points: Cloud, start: Array, count: int, repeat: bool) -> Array:
     axes = points.T
 
     def pick(carry: tuple[Array, Array], _: None) -> tuple[tuple[Array, Array], Array]:
@@ -39,7 +34,7 @@ def _farthest(points: Cloud, start: Array, count: int, repeat: bool) -> Array:
             gap = jnp.where(jnp.arange(len(points)) == last, -1.0, gap)
         return (gap, first_max(gap)), last
 
-    return lax.scan(pick, (jnp.full(len(points), jnp.inf, points.dtype), start), length=count)[1]
+    return lax.scan(pick, (jnp.full(len(points), jnp.inf, points.dtype), first), length=count)[1]
 
 
 def random_indices(key: Key, length: int, count: int) -> Int[Array, "count"]:

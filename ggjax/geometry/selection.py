@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array, lax
 
-from ggjax.geometry.backends import dispatch
 from ggjax.geometry.numerics import rows
 
 _SPARE = 2
@@ -20,13 +19,9 @@ _LARGEST = np.uint32((1 << 31) - 1)
 def smallest(distances: Array, k: int) -> Array:
     """The columns of each row's `k` smallest entries, in rising order. Entries must not be negative.
 
-    The portable form ranks approximately, then repairs the order. It can err only where four entries agree to about
+    This ranks approximately, then repairs the order. It can err only where four entries agree to about
     one part in 30,000, and then by no more than that.
     """
-    return dispatch(_smallest, "smallest", distances.shape[1], distances, k=k)
-
-
-def _smallest(distances: Array, k: int) -> Array:
     count, length = distances.shape
     columns = jnp.minimum(_shortlist(distances, min(k + _SPARE, length)), length - 1)
     values = distances.at[jnp.arange(count), columns].get(mode="promise_in_bounds", wrap_negative_indices=False)
