@@ -1,9 +1,6 @@
 """The error for mistakes that a user can mend."""
 
 from collections.abc import Iterable, Mapping
-from typing import TypeVar
-
-T = TypeVar("T")
 
 
 class InputError(ValueError):
@@ -15,7 +12,7 @@ def unknown(kind: str, name: str, choices: Iterable[str]) -> InputError:
     return InputError(f"unknown {kind} {name!r}; choose from {', '.join(choices)}")
 
 
-def choose(kind: str, name: str, choices: Mapping[str, T]) -> T:
+def choose[T](kind: str, name: str, choices: Mapping[str, T]) -> T:
     """`choices[name]`, or an error that lists the valid names."""
     if name not in choices:
         raise unknown(kind, name, choices)

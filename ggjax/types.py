@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterable
-from typing import Any, Protocol, TypeVar, dataclass_transform
+from typing import Any, Protocol, dataclass_transform
 
 import jax
 from jaxtyping import Array, Float
@@ -12,8 +12,6 @@ Scores = Float[Array, "classes"]
 Key = Array
 Scalar = Array | float
 """A numeric setting: a Python number, or a tracer when it is swept under `vmap`."""
-
-T = TypeVar("T")
 
 
 class Function(Protocol):
@@ -31,7 +29,7 @@ def static(default: Any = dataclasses.MISSING) -> Any:
 
 
 @dataclass_transform(frozen_default=True, kw_only_default=True)
-def pytree(cls: type[T]) -> type[T]:
+def pytree[T](cls: type[T]) -> type[T]:
     """Makes a frozen, keyword-only dataclass whose fields are pytree children unless marked `static`."""
     cls = dataclasses.dataclass(frozen=True, kw_only=True)(cls)
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]

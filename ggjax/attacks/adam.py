@@ -1,13 +1,9 @@
 """The Adam step that the optimising attacks share."""
 
-from typing import TypeVar
-
 import jax
 import optax
 
 from ggjax.types import Scalar
-
-Params = TypeVar("Params")
 
 
 def adam_init(params: optax.Params) -> optax.OptState:
@@ -15,7 +11,7 @@ def adam_init(params: optax.Params) -> optax.OptState:
     return optax.scale_by_adam().init(params)
 
 
-def adam_step(
+def adam_step[Params](
     params: Params,
     grads: Params,
     state: optax.OptState,

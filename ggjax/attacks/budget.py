@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Callable
-from typing import TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -12,7 +11,6 @@ from ggjax import geometry, losses
 from ggjax.types import Cloud, Scalar
 
 Points = Float[Array, "m 3"]
-T = TypeVar("T")
 
 _BISECTIONS = 10
 _ROUNDING = 2.0**-23
@@ -24,7 +22,7 @@ def clip(points: Points, anchors: Points, epsilon: Scalar) -> Points:
     return jnp.clip(points, anchors - reach, anchors + reach)
 
 
-def limited(max_chamfer: Scalar, max_hausdorff: Scalar, then: Callable[[], T], otherwise: T) -> T:
+def limited[T](max_chamfer: Scalar, max_hausdorff: Scalar, then: Callable[[], T], otherwise: T) -> T:
     """`then()` if a limit is finite. If none is, it is not run, and for Python numbers not even compiled."""
     if all(isinstance(limit, float) and math.isinf(limit) for limit in (max_chamfer, max_hausdorff)):
         return otherwise

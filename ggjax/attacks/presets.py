@@ -3,7 +3,7 @@
 import dataclasses
 import numbers
 from collections.abc import Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
@@ -14,10 +14,10 @@ from ggjax.errors import InputError, choose, unknown
 Presets = Mapping[str, Mapping[str, Any]]
 """Preset name -> the settings in which it differs from the attack's class."""
 
-A = TypeVar("A", bound=Attack)
 
-
-def configure(kind: type[A], presets: Presets, preset: str, settings: Mapping[str, Any], **networks: Any) -> A:
+def configure[A: Attack](
+    kind: type[A], presets: Presets, preset: str, settings: Mapping[str, Any], **networks: Any
+) -> A:
     """The attack with the preset's settings, overridden by `settings`. Bad names and values raise `InputError`."""
     fields = {field.name: field for field in dataclasses.fields(kind) if field.name not in networks}
     chosen = {**choose("preset", preset, presets), **settings}

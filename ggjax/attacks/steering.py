@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 from collections.abc import Callable
-from typing import NamedTuple, ParamSpec, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -16,9 +16,6 @@ from ggjax.geometry import rows
 from ggjax.models import PointNet
 from ggjax.types import Cloud, Function, Key, Scalar, Scores
 from ggjax.zoo import Model
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _SHARPNESS = 3.0
 _OWN_SHARPNESS = 1.5
@@ -40,7 +37,7 @@ NARROW = Spread(0.06, 0.02, 0.03, 0.006)
 """Suits an ensemble, whose members already differ."""
 
 
-def quick_products(function: Callable[P, T]) -> Callable[P, T]:
+def quick_products[**P, T](function: Callable[P, T]) -> Callable[P, T]:
     """Lets a GPU use TF32 inside: a surrogate's gradient need not be exact."""
 
     @functools.wraps(function)

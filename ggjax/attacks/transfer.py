@@ -1,7 +1,7 @@
 """What the transfer attacks share: they craft one cloud on a surrogate and never ask the target."""
 
 from collections.abc import Callable, Sequence
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,7 +13,6 @@ from ggjax.attacks.interface import Attack, Candidate
 from ggjax.types import Cloud, Function, Key, Scalar, Scores, pytree
 
 Label = Int[Array, ""]
-Memo = TypeVar("Memo")
 
 START_NOISE = 1e-7
 """Optimisation starts this far from the clean cloud, as in IF-Defense, which breaks ties between equal points."""
@@ -90,10 +89,10 @@ class Best(NamedTuple):
     distance: Float[Array, ""]
 
     @classmethod
-    def empty(cls, like: Cloud) -> "Best":
+    def empty(cls, like: Cloud) -> Best:
         return cls(jnp.zeros_like(like), jnp.array(jnp.inf, like.dtype))
 
-    def offer(self, moves: Cloud, distance: Array, margin: Array) -> "Best":
+    def offer(self, moves: Cloud, distance: Array, margin: Array) -> Best:
         better = (margin < -SLACK) & (distance < self.distance)
         return Best(jnp.where(better, moves, self.moves), jnp.where(better, distance, self.distance))
 
@@ -101,7 +100,7 @@ class Best(NamedTuple):
         return jnp.where(jnp.isfinite(self.distance), self.moves, moves)
 
 
-def minimise(
+def minimise[Memo](
     loss: Callable[[Cloud, Memo, Array, Key], tuple[Array, Memo]],
     project: Callable[[Cloud], Cloud],
     like: Cloud,

@@ -45,7 +45,7 @@ class Row:
         return f"| {' | '.join(cells)} |"
 
 
-def time_case(name: str, clouds: np.ndarray, batches: Sequence[int], seconds: float, peer: "Peer | None") -> Row:
+def time_case(name: str, clouds: np.ndarray, batches: Sequence[int], seconds: float, peer: Peer | None) -> Row:
     """The best time of ours and of the peer's, each repeated for about `seconds` at each batch size."""
     row = Row(name, clouds.shape[1])
     for batch in (max(batches),) if name.endswith("/training") else sorted(batches, reverse=True):

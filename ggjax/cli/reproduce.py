@@ -84,7 +84,7 @@ def _free_compiled_code() -> None:
     gc.collect()
 
 
-def _bench(flags: absl.FlagValues) -> "Bench":
+def _bench(flags: absl.FlagValues) -> Bench:
     from ggjax import data, zoo
     from ggjax.reproduction.bench import Bench
 

@@ -173,7 +173,7 @@ def parts(split: str, limit: int | None, seed: int) -> list[Part]:
     def part(name: str, count: int) -> Part:
         kinds = np.resize(list(SHAPES), count)
 
-        def read(rows: np.ndarray) -> Generator[Shape, None, None]:
+        def read(rows: np.ndarray) -> Generator[Shape]:
             for row in rows:
                 rng = np.random.default_rng([seed, list(SIZES).index(name), row])
                 corners = np.concatenate(SHAPES[kinds[row]](rng.uniform)).reshape(-1, 3)

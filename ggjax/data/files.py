@@ -38,7 +38,7 @@ class Part:
 
     path: Path
     names: list[str]
-    read: Callable[[np.ndarray], Generator[Shape, None, None]]
+    read: Callable[[np.ndarray], Generator[Shape]]
     """Gives the shapes at sorted rows."""
     labels: np.ndarray | None = None
     """Class numbers or class names."""
@@ -88,7 +88,7 @@ def _known_up_axis(path: Path) -> str:
 def shape_part(path: Path) -> Part:
     """A file of one mesh or scan, which is not opened until it is read."""
 
-    def read(rows: np.ndarray) -> Generator[Shape, None, None]:
+    def read(rows: np.ndarray) -> Generator[Shape]:
         yield formats.read_shape(path)
 
     return Part(path=path, names=[path.stem], read=read, up_axis=_known_up_axis(path))
@@ -113,7 +113,7 @@ def _class_names(path: Path, split: str | None, labels: np.ndarray | None) -> tu
 
 
 def _array_part(path: Path, found: Mapping[str, Any], split: str | None, key: str) -> Part:
-    def read(rows: np.ndarray) -> Generator[Shape, None, None]:
+    def read(rows: np.ndarray) -> Generator[Shape]:
         with arrays.open_arrays(path) as again:
             yield from map(Shape, arrays.Clouds(again[key]).take(rows))
 

@@ -38,7 +38,7 @@ def lathe(*profile: tuple[float, float]) -> np.ndarray:
 
 def rod(start: ArrayLike, end: ArrayLike, *radii: float) -> np.ndarray:
     """A closed round rod, whose radius passes through `radii` at even steps."""
-    along = np.subtract(end, start)
+    along = np.asarray(end) - np.asarray(start)
     across = np.cross(along, np.eye(3)[np.argmin(np.abs(along))])
     basis = np.stack([across, along, np.cross(along, across)])
     ring = _circle() @ (basis / np.linalg.norm(basis, axis=1, keepdims=True))

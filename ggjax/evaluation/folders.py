@@ -63,7 +63,7 @@ class Folder:
         return (self.path / SUMMARY).exists()
 
     @contextlib.contextmanager
-    def held(self) -> Iterator["Folder"]:
+    def held(self) -> Iterator[Folder]:
         """Makes sure that the folder is free or holds this very run, and keeps other runs out."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file, not a folder")

@@ -7,14 +7,12 @@ import os
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from typing import Any, TypeVar
+from typing import Any
 
 import jax
 import numpy as np
 
 from ggjax.errors import InputError
-
-T = TypeVar("T")
 
 _SLOTS = 256
 _SLOT_POINTS = 1024
@@ -44,7 +42,7 @@ class Execution:
         if self.memory_gb is not None and not self.memory_gb > 0:
             raise InputError(f"memory_gb must be above 0, not {self.memory_gb}")
 
-    def lanes(self, clouds: int, points: int, clock: "Clock") -> list["Lane"]:
+    def lanes(self, clouds: int, points: int, clock: Clock) -> list[Lane]:
         """One lane for each thread; the threads of a device share theirs."""
         devices = jax.local_devices()
         cpu = devices[0].platform == "cpu"
@@ -95,7 +93,7 @@ class Lane:
 
     def __init__(self, device: Any, width: int, tail: int, vectorize: bool, memory: float, clock: Clock) -> None:
         self.width, self.tail, self.vectorize, self.memory, self.clock = width, tail, vectorize, memory, clock
-        self.sharding = jax.sharding.SingleDeviceSharding(device)
+        self.sharding = jax.sharding.make_single_device_sharding(device)
         self._pick = self._by_shape(lambda shapes: _jitted(_pick, self.sharding).lower(*shapes).compile(), ())
 
     def map(self, function: Callable[..., Any], *shared: Any) -> Callable[..., Any]:
@@ -116,7 +114,7 @@ class Lane:
 
         return mapped
 
-    def pick(self, batches: Sequence[T], rows: Any) -> T:
+    def pick[T](self, batches: Sequence[T], rows: Any) -> T:
         """The given rows of the batches laid end to end, without leaving the device."""
         return self._pick(list(batches), np.asarray(rows, np.int32))
 
@@ -154,7 +152,7 @@ class Lane:
         return call
 
 
-def padded(batch: T, width: int) -> T:
+def padded[T](batch: T, width: int) -> T:
     """NumPy arrays filled up to `width` rows with copies of their first."""
     return jax.tree.map(lambda rows: np.concatenate([rows, np.repeat(rows[:1], width - len(rows), 0)]), batch)
 
@@ -191,7 +189,7 @@ def _width(batch: Any) -> int:
     return jax.tree.leaves(batch)[0].shape[0]
 
 
-def _pick(batches: list[T], rows: jax.Array) -> T:
+def _pick[T](batches: list[T], rows: jax.Array) -> T:
     return jax.tree.map(lambda *leaves: jax.numpy.concatenate(leaves)[rows], *batches)
 
 

@@ -4,11 +4,8 @@ import queue
 import threading
 from collections.abc import Generator, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from typing import TypeVar
 
 import numpy as np
-
-T = TypeVar("T")
 
 
 class Tasks:
@@ -26,7 +23,7 @@ class Tasks:
         self.cancelled = True
 
 
-def gather(workers: Sequence[Iterator[T]], tasks: Tasks) -> Generator[T, None, None]:
+def gather[T](workers: Sequence[Iterator[T]], tasks: Tasks) -> Generator[T]:
     """Runs each generator in a thread and yields their results as they come. A single one runs in this thread."""
     if len(workers) == 1:
         yield from workers[0]

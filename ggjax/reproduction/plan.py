@@ -53,11 +53,11 @@ class Row:
     max_queries: int | None = None
     """A query budget below the attack's own."""
 
-    def but(self, name: str, label: str, **changes: Any) -> "Row":
+    def but(self, name: str, label: str, **changes: Any) -> Row:
         return dataclasses.replace(self, name=name, label=label, **changes)
 
     @property
-    def published(self) -> "Row":
+    def published(self) -> Row:
         """The baseline with its authors' own limit and query budget."""
         return self.but(f"{self.name}_published", f"{self.label}, published", preset="published")
 

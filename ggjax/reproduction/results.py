@@ -35,7 +35,7 @@ class Clouds:
     success_queries: np.ndarray
 
     @classmethod
-    def read(cls, *paths: Path) -> "Clouds":
+    def read(cls, *paths: Path) -> Clouds:
         lines: list[dict[str, str]] = []
         for path in paths:
             with path.open(encoding="utf-8", newline="") as file:
@@ -49,7 +49,7 @@ class Clouds:
     def fooled(self) -> np.ndarray:
         return self.success > 0
 
-    def among(self, indices: np.ndarray) -> "Clouds":
+    def among(self, indices: np.ndarray) -> Clouds:
         kept = np.isin(self.index, indices)
         return Clouds(*(column[kept] for column in dataclasses.astuple(self)))
 

@@ -84,7 +84,7 @@ def overlap(bench: Bench) -> None:
         scores = np.array([_maps(bench.network(name), *cloud) for cloud in zip(clouds.points, labels, strict=True)])
         # Max pooling leaves many points at exactly 0. Each model breaks such ties its own way, or they would agree.
         ties = np.random.default_rng([bench.seed, len(critical)]).random(scores.shape)
-        critical[name] = np.argsort(np.lexsort((ties, -scores)), axis=-1) < count
+        critical[name] = np.argsort(np.lexsort(np.stack([ties, -scores])), axis=-1) < count
     records = []
     for (index, kind), size in itertools.product(enumerate(_MAPS), _PAPER_SHARED):
         for models in itertools.combinations(plan.MATRIX_MODELS, size):
