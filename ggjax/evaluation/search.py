@@ -1,5 +1,6 @@
 """Attacks many clouds on one device. A finished cloud's slot is refilled at once, and states stay on the device."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, NamedTuple
 
@@ -111,7 +112,7 @@ class Search:
         shared, self.own = family(attacks, lane.vectorize)
         self._craft, self._begin, self._advance = (lane.map(step, shared) for step in (_craft, _begin, _advance))
         self._judge, self._restrict = lane.map(steps.judge), lane.map(steps.restrict)
-        self._limited = any(np.isfinite([a.max_chamfer, a.max_hausdorff]).any() for a in attacks)
+        self._limited = any(math.isfinite(a.max_chamfer) or math.isfinite(a.max_hausdorff) for a in attacks)
 
     def transfer(self, start: Start) -> Found:
         """The one candidate of a transfer attack, for a batch."""

@@ -18,7 +18,7 @@ import numpy as np
 from ggjax.errors import InputError
 
 _WRAPPERS = ("model_state_dict", "model_state", "state_dict", "model")
-_FLOATS = {"Double": "f8", "Float": "f4", "Half": "f2", "BFloat16": jnp.bfloat16}
+_FLOATS: dict[str, Any] = {"Double": "f8", "Float": "f4", "Half": "f2", "BFloat16": jnp.bfloat16}
 _INTEGERS = {"Long": "i8", "Int": "i4", "Short": "i2", "Char": "i1", "Byte": "u1", "Bool": "?"}
 _DTYPES = {f"{name}Storage": np.dtype(kind) for name, kind in (_FLOATS | _INTEGERS).items()}
 
