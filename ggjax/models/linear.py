@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 from jax import Array, lax
 
-from ggjax.models.products import THIN, rough_product, training_product
+from ggjax.models.products import THIN, plain_product, rough_product, training_product
 from ggjax.models.softness import is_soft, maximum, relu, sparse_max
 
 BATCH = "batch"
@@ -32,7 +32,7 @@ class Layer(nn.Module):
     def times(self, x: Array, kernel: Array) -> Array:
         """`x @ kernel`, where the kernel is the same for all clouds."""
         flat = x.reshape(-1, x.shape[-1])
-        product = training_product if self.training else rough_product if is_soft() else jnp.matmul
+        product = training_product if self.training else rough_product if is_soft() else plain_product
         return product(flat, kernel).reshape(*x.shape[:-1], -1)
 
     @nn.nowrap

@@ -2,7 +2,7 @@
 
 import jax
 import jax.numpy as jnp
-from jax import Array
+from jax import Array, lax
 from jax.experimental.layout import Layout, with_layout_constraint
 
 THIN = 16
@@ -22,6 +22,11 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
     return a @ b, da @ b + jnp.einsum("nji,njc->nic", transposed(a), db)
 
 
+def plain_product(x: Array, kernel: Array) -> Array:
+    """`x @ kernel`. A single row gets a second, since XLA's loop for one row takes a CPU ten times as long."""
+    return x @ kernel if len(x) > 1 else lax.optimization_barrier(jnp.pad(x, ((0, 1), (0, 0))) @ kernel)[: len(x)]
+
+
 def training_product(x: Array, kernel: Array) -> Array:
     """`x @ kernel` for the rows of one cloud, under `vmap` over clouds inside `grad`.
 
@@ -34,7 +39,7 @@ def training_product(x: Array, kernel: Array) -> Array:
 
 def rough_product(x: Array, kernel: Array) -> Array:
     """`x @ kernel` from factors rounded to bfloat16, where they are large enough for that to save time."""
-    return _rounded_product(x, kernel) if min(*x.shape, kernel.shape[1]) >= _WIDE else x @ kernel
+    return (_rounded_product if min(*x.shape, kernel.shape[1]) >= _WIDE else plain_product)(x, kernel)
 
 
 @jax.custom_vjp
