@@ -23,7 +23,7 @@ def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Arra
 
 
 def plain_product(x: Array, kernel: Array) -> Array:
-    """`x @ kernel`. A single row gets a second, since XLA's loop for one row takes a CPU ten times as long."""
+    """`x @ kernel`. A single row gets a second, since XLA's loop for one row takes a CPU several times as long."""
     return x @ kernel if len(x) > 1 else lax.optimization_barrier(jnp.pad(x, ((0, 1), (0, 0))) @ kernel)[: len(x)]
 
 
