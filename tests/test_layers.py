@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 from ggjax import geometry, models
-from ggjax.models.grouping import EdgeConv
+from ggjax.models import grouping
+from ggjax.models.grouping import EdgeConv, sample_centres
 from ggjax.models.linear import Linear
 from ggjax.models.products import small_products, training_product
 from ggjax.models.softness import leaky
@@ -19,10 +20,10 @@ FEATURES = RNG.normal(size=(3, 40, 8)).astype(np.float32)
 NEIGHBOURS = np.stack([geometry.knn(points, 5) for points in POINTS])
 
 
-def random_variables(module, *inputs):
+def random_variables(module, *inputs, rng=RNG):
     """Half of the norms' scales are negative."""
     shapes = jax.eval_shape(module.init, jax.random.key(0), *(x[0] for x in inputs))
-    variables = jax.tree.map(lambda x: RNG.normal(size=x.shape).astype(np.float32) / 2, shapes)
+    variables = jax.tree.map(lambda x: rng.normal(size=x.shape).astype(np.float32) / 2, shapes)
     return {**variables, "batch_stats": jax.tree.map(np.abs, variables["batch_stats"])}
 
 
@@ -53,6 +54,37 @@ def plain_edge_conv(params, x, neighbours):
     around = jax.vmap(lambda x, at: x[at])(x, neighbours)
     edges = jnp.concatenate([around - x[:, :, None], jnp.broadcast_to(x[:, :, None], around.shape)], -1)
     return leaky(plain_norm(edges @ params["edge"]["kernel"], params["edge"]["norm"])).max(2)
+
+
+def plain_set_abstraction(variables, points, features, scale, count):
+    centres = points[sample_centres(points, count)]
+    groups = geometry.ball_query(points, centres, scale.radius, scale.neighbours)
+    x = points[groups] - centres[:, None]
+    x = x if features is None else jnp.concatenate([features[groups], x], -1)
+    for i in range(len(scale.widths)):
+        layer, stats = variables["params"][f"scale0_{i}"], variables["batch_stats"][f"scale0_{i}"]["norm"]
+        x = (x @ layer["kernel"] - stats["mean"]) / jnp.sqrt(stats["var"] + 1e-5)
+        x = jax.nn.relu(x * layer["norm"]["scale"] + layer["norm"]["bias"])
+    return x.max(1)
+
+
+@pytest.mark.parametrize("inputs", [(POINTS,), (POINTS, FEATURES)], ids=["points", "features"])
+@pytest.mark.parametrize("cached", [0, 1 << 20], ids=["in blocks", "whole"])
+def test_set_abstraction_has_the_values_and_gradients_of_its_definition(inputs, cached, monkeypatch):
+    monkeypatch.setattr(grouping, "_CACHED", cached)
+    monkeypatch.setattr(grouping, "_BLOCK", 32)  # 11 groups of 8 leave the third block short
+    scale = models.Scale(0.8, 8, (8, 7, 6))
+    layer = models.SetAbstraction(11, (scale,))
+    variables = random_variables(layer, *inputs, rng=np.random.default_rng(1))
+    arguments = variables, POINTS[0], FEATURES[0] if len(inputs) > 1 else None
+
+    def value_and_gradients(f):
+        return jax.jit(jax.value_and_grad(lambda *x: jnp.sin(f(*x)).sum(), (0, 1, 2)))(*arguments)
+
+    ours = value_and_gradients(lambda *x: layer.apply(*x)[1])
+    plain = value_and_gradients(lambda *x: plain_set_abstraction(*x, scale, 11))
+    assert np.abs(plain[1][1]).max() > 0.1
+    chex.assert_trees_all_close(ours, plain, rtol=2e-3, atol=2e-3)
 
 
 class Pooled(nn.Module):

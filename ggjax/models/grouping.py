@@ -1,5 +1,7 @@
 """Layers over neighbourhoods. A linear map of [xⱼ − xᵢ, xᵢ] is a sum of two per-point maps, so they multiply first."""
 
+from collections.abc import Callable
+from itertools import pairwise
 from typing import NamedTuple
 
 import flax.linen as nn
@@ -9,9 +11,14 @@ from jax import Array
 
 from ggjax import geometry
 from ggjax.geometry import rows
-from ggjax.models.linear import Layer, Linear, pooled_mlp
+from ggjax.models.linear import Layer, Linear
 from ggjax.models.softness import leaky, neighbour_max, relu
 from ggjax.types import Cloud, Key
+
+_CACHED = 1 << 20
+"""The most edge features that a CPU handles at once. Below it, blocks gain too little to pay for their compilation."""
+_BLOCK = 4096
+"""Edges in a block."""
 
 
 def sample_centres(points: Cloud, count: int, key: Key | None = None) -> Array:
@@ -56,18 +63,40 @@ class SetAbstraction(Layer):
     @nn.compact
     def __call__(self, points: Cloud, features: Array | None = None, key: Key | None = None) -> tuple[Cloud, Array]:
         centres = rows(points, sample_centres(points, self.centres // self.coarse, key))
-        pooled = []
-        for i, (radius, count, widths) in enumerate(self.scales):
-            groups = geometry.ball_query(points, centres, radius, count // self.coarse)
-            inputs = 3 if features is None else features.shape[1] + 3
-            first = Linear(inputs, widths[0], self.normed, name=f"scale{i}_0")
-            if features is None:
-                edges = first(self.narrow(rows(points, groups) - centres[:, None]))
-            else:
-                source = self.times(features, first.kernel[:-3]) + points @ first.kernel[-3:]
-                edges = first.finish(self.narrow(rows(source, groups) - (centres @ first.kernel[-3:])[:, None]))
-            pooled.append(pooled_mlp(relu(edges), widths[1:], f"scale{i}_", normed=self.normed, first=1))
+        pooled = [self._pool(f"scale{i}_", scale, points, features, centres) for i, scale in enumerate(self.scales)]
         return centres, relu(jnp.concatenate(pooled, 1))
+
+    @nn.nowrap
+    def _pool(self, name: str, scale: Scale, points: Cloud, features: Array | None, centres: Cloud) -> Array:
+        groups = geometry.ball_query(points, centres, scale.radius, scale.neighbours // self.coarse)
+        inputs = 3 if features is None else features.shape[1] + 3
+        first = Linear(inputs, scale.widths[0], self.normed, name=f"{name}0")
+        layers = [Linear(*pair, self.normed, name=f"{name}{i}") for i, pair in enumerate(pairwise(scale.widths), 1)]
+        source = points
+        if features is not None:
+            source = self.times(features, first.kernel[:-3]) + points @ first.kernel[-3:]
+            centres = centres @ first.kernel[-3:]
+
+        def pool(layers: list[Linear], groups: Array, centres: Array) -> Array:
+            first, *middle, last = layers
+            edges = self.narrow(rows(source, groups) - centres[:, None])
+            x = relu(first(edges) if features is None else first.finish(edges))
+            for layer in middle:
+                x = relu(layer(x))
+            return last.pooled(x)
+
+        if self.inferring_on_cpu and groups.size * max(scale.widths) > _CACHED:
+            return _in_blocks(pool, [first, *layers], groups, centres)
+        return pool([first, *layers], groups, centres)
+
+
+def _in_blocks(pool: Callable[..., Array], layers: list[Linear], groups: Array, centres: Array) -> Array:
+    """`pool(layers, groups, centres)` a few groups at a time, so that their edges stay in a CPU's cache."""
+    count, size = len(groups), _BLOCK // groups.shape[1] or 1
+    blocks = [jnp.pad(x, ((0, -count % size), (0, 0))).reshape(-1, size, x.shape[1]) for x in (groups, centres)]
+    unbound = [layer.unbind() for layer in layers]
+    pooled = jax.lax.map(lambda block: pool([layer.bind(weights) for layer, weights in unbound], *block), blocks)
+    return pooled.reshape(-1, pooled.shape[-1])[:count]
 
 
 def split_edge_map(edge: Linear, features: Array, centres: Array) -> tuple[Array, Array]:

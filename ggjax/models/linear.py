@@ -24,6 +24,10 @@ class Layer(nn.Module):
     def training(self) -> bool:
         return self.is_mutable_collection("batch_stats") and not self.is_initializing()
 
+    @property
+    def inferring_on_cpu(self) -> bool:
+        return not (self.training or self.is_initializing()) and jax.default_backend() == "cpu"
+
     @nn.nowrap
     def dropout(self, x: Array, rate: float) -> Array:
         return nn.Dropout(rate, deterministic=not self.training)(x)
@@ -132,7 +136,7 @@ class Linear(Layer):
             return product.max(-2) * scale * sign + shift
         scale, shift = self.affine(x)
         kernel = self.kernel * scale
-        if x.ndim > 2 or is_soft():
+        if is_soft() or (x.ndim > 2 and not self.inferring_on_cpu):
             return maximum(self.times(x, kernel)) + shift
         return sparse_max(self.times(*lax.stop_gradient((x, kernel))), x, self.kernel, scale) + shift
 
@@ -142,11 +146,11 @@ def dense(x: Array, features: int, name: str, *, normed: bool = True, biased: bo
     return Linear(x.shape[-1], features, normed, biased, gain, name=name)(x)
 
 
-def pooled_mlp(x: Array, widths: Sequence[int], name: str, *, normed: bool = True, first: int = 0) -> Array:
+def pooled_mlp(x: Array, widths: Sequence[int], name: str, *, first: int = 0) -> Array:
     """Linear maps with ReLU between them, then the maximum over the last axis but one, not yet activated."""
     for i, width in enumerate(widths[:-1], first):
-        x = relu(dense(x, width, f"{name}{i}", normed=normed))
-    return Linear(x.shape[-1], widths[-1], normed, name=f"{name}{first + len(widths) - 1}").pooled(x)
+        x = relu(dense(x, width, f"{name}{i}"))
+    return Linear(x.shape[-1], widths[-1], name=f"{name}{first + len(widths) - 1}").pooled(x)
 
 
 def max_and_mean(x: Array) -> Array:

@@ -7,6 +7,7 @@ other winners and other units. A soft gradient also reaches those that nearly ar
 import contextlib
 import contextvars
 import functools
+import math
 from collections.abc import Callable, Iterator
 
 import jax
@@ -119,15 +120,17 @@ def _soft_neighbour_max(features: Array, neighbours: Array) -> Array:
 
 @jax.custom_jvp
 def sparse_max(product: Array, x: Array, kernel: Array, scale: Array) -> Array:
-    """Each channel's maximum of `product`, which is `x @ kernel * scale`. Only its winning point has a gradient."""
-    return product.max(0)
+    """`maximum(product)`, where `product` is `x @ kernel * scale`. Only each channel's winning point has a gradient."""
+    return product.max(-2)
 
 
 @sparse_max.defjvp
 def _(primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Array, Array]:
-    winners = geometry.first_max(primals[0], 0)
+    product = primals[0]
+    *groups, size, _ = product.shape
+    winners = geometry.first_max(product, -2) + size * jnp.arange(math.prod(groups)).reshape(*groups, 1)
 
     def winning(x: Array, kernel: Array, scale: Array) -> Array:
-        return jnp.sum(rows(x, winners) * transposed(kernel), 1) * scale
+        return jnp.sum(rows(x.reshape(-1, len(kernel)), winners) * transposed(kernel), -1) * scale
 
-    return primals[0].max(0), jax.jvp(winning, primals[1:], tangents[1:])[1]
+    return product.max(-2), jax.jvp(winning, primals[1:], tangents[1:])[1]
