@@ -102,10 +102,15 @@ def _neighbour_max(features: Array, neighbours: Array) -> Array:
 @_neighbour_max.defjvp
 def _(primals: tuple[Array, Array], tangents: tuple[Array, Array]) -> tuple[Array, Array]:
     features, neighbours = primals
-    gathered = rows(features, neighbours)
-    best = gathered.max(1)
-    index = jnp.where(gathered == best[:, None], neighbours[..., None].astype(jnp.float32), len(features) - 1)
-    return best, jnp.take_along_axis(tangents[0], index.min(1).astype(jnp.int32), 0, mode="promise_in_bounds")
+
+    def challenge(leaders: tuple[Array, Array], column: Array) -> tuple[tuple[Array, Array], None]:
+        (best, index), values = leaders, rows(features, column)
+        return (jnp.maximum(best, values), jnp.where(values > best, column[:, None], index)), None
+
+    shape = len(neighbours), features.shape[1]
+    start = jnp.full(shape, -jnp.inf, features.dtype), jnp.zeros(shape, neighbours.dtype)
+    best, index = lax.scan(challenge, start, neighbours.T)[0]
+    return best, jnp.take_along_axis(tangents[0], index, 0, mode="promise_in_bounds")
 
 
 def _soft_neighbour_max(features: Array, neighbours: Array) -> Array:
