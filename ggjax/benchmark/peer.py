@@ -24,6 +24,14 @@ class _EnoughError(Exception):
     """Ends the peer's query loop, which has no budget."""
 
 
+def _imported(name: str) -> Any:
+    """One of the peer's modules."""
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise InputError(f"the peer's {name} does not load: {error}. It needs scikit-learn and Open3D") from error
+
+
 class Peer:
     def __init__(self, checkout: Path, gpu: bool) -> None:
         if not (checkout / "model" / "classifier" / "curvenet.py").is_file():
@@ -55,7 +63,7 @@ class Peer:
         return finished
 
     def _model(self, name: str) -> Any:
-        return importlib.import_module(_MODULES.get(name, name)).get_model(40, normal_channel=False).to(self.device)
+        return _imported(_MODULES.get(name, name)).get_model(40, normal_channel=False).to(self.device)
 
     def _network(self, name: str, part: str, points: torch.Tensor) -> Callable[[], Any]:
         model = self._model(name).train(part == "training").requires_grad_(part == "training")
@@ -75,10 +83,10 @@ class Peer:
         return step
 
     def _operation(self, name: str, points: torch.Tensor) -> Callable[[], Any] | None:
-        defense, grouping = (importlib.import_module(at) for at in ("baselines", "model_utils.pointnet2_util"))
+        defense, grouping = (_imported(at) for at in ("baselines", "model_utils.pointnet2_util"))
         across, count = points.transpose(1, 2).contiguous(), points.shape[1]
         if name == "loss/distances":
-            distances, other = importlib.import_module("utils.set_distance"), points.flip(1) + 0.01
+            distances, other = _imported("utils.set_distance"), points.flip(1) + 0.01
             chamfer, hausdorff = distances.ChamferDistance(), distances.HausdorffDistance()
             points.requires_grad_()
             return lambda: torch.autograd.grad((chamfer(points, other) + hausdorff(points, other)).sum(), points)
@@ -86,18 +94,18 @@ class Peer:
             "defense/sor": lambda: sor(across),
             "defense/srs": lambda: srs(across),
             "defense/dupnet": lambda: upsampler(sor(across).transpose(1, 2)),
-            "geometry/knn": lambda: importlib.import_module("dgcnn").knn(across, 20),
+            "geometry/knn": lambda: _imported("dgcnn").knn(across, 20),
             "geometry/ball_query": lambda: grouping.query_ball_point(0.2, 32, points, points[:, ::2]),
             "geometry/farthest_points": lambda: grouping.farthest_point_sample(points, count // 2),
         }
         sor, srs = defense.SORDefense(npoint=count), defense.SRSDefense(count // 2)
-        network = importlib.import_module("baselines.defense.DUP_Net.pu_net").PUNet
+        network = _imported("baselines.defense.DUP_Net.pu_net").PUNet
         upsampler = network(npoint=count, up_ratio=4).to(self.device).eval()
         return torch.no_grad()(calls[name]) if name in calls else None
 
     def _attack(self, target: str | None, points: torch.Tensor) -> Callable[[], Any]:
         """Its gradient attack, or `QUERIES` queries of its query attack on a target that is never fooled."""
-        kind = importlib.import_module("attacks").PointCloudAttack
+        kind = _imported("attacks").PointCloudAttack
         kind.load_models = lambda _, model, name: model
         settings = argparse.Namespace(
             device=self.device, eps=0.07, normal=False, step_size=0.007, num_class=40, max_steps=50, top5_attack=False,
@@ -128,4 +136,4 @@ class Peer:
         torch.cuda.FloatTensor = torch.FloatTensor  # type: ignore[attr-defined, assignment, misc]
         on_cpu = SimpleNamespace(**vars(torch) | {"device": lambda _: self.device})
         for name in _NAMING_CUDA:
-            vars(importlib.import_module(name))["torch"] = on_cpu
+            vars(_imported(name))["torch"] = on_cpu
