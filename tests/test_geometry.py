@@ -116,3 +116,10 @@ def test_random_indices_differ_and_are_even_alone_and_in_pairs(length, count):
         counts = np.bincount(values, minlength=kinds)
         chi_square = np.sum((counts - counts.mean()) ** 2) / counts.mean()
         assert abs(chi_square - kinds) < 4 * (2 * kinds) ** 0.5
+
+
+@pytest.mark.parametrize("size", [1, 5, 256, 257])
+def test_first_max_is_argmax_at_every_position_and_in_ties(size):
+    ones_from_each_position = np.triu(np.ones((size, size), np.float32))
+    for x, axis in ((ones_from_each_position, -1), (ones_from_each_position.T, 0)):
+        np.testing.assert_array_equal(jax.jit(geometry.first_max, static_argnums=1)(x, axis), np.arange(size))

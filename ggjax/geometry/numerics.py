@@ -30,10 +30,11 @@ def rows(x: Array, indices: Array) -> Array:
 
 
 def first_max(x: Array, axis: int = -1) -> Array:
-    """`argmax` as two plain reductions over floats, which XLA's CPU backend runs many times faster."""
+    """`argmax` as two plain reductions, which XLA's CPU backend runs many times faster."""
     axis %= x.ndim
     x = lax.stop_gradient(x)
-    position = lax.broadcasted_iota(jnp.float32, x.shape, axis)
+    # Bytes are the quickest to reduce, and floats the next.
+    position = lax.broadcasted_iota(jnp.uint8 if x.shape[axis] <= 256 else jnp.float32, x.shape, axis)
     return jnp.where(x == x.max(axis, keepdims=True), position, x.shape[axis] - 1).min(axis).astype(jnp.int32)
 
 
